@@ -1,0 +1,1 @@
+"""Coverage and accuracy, by simulation with known truth."""

@@ -1,0 +1,1 @@
+"""Time and memory of every public call, beside a peer or a plain baseline."""

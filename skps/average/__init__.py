@@ -1,0 +1,3 @@
+"""Average causal effects."""
+
+__all__: list[str] = []

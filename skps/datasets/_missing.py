@@ -1,0 +1,3 @@
+"""Bundled data, and simulators with known truth."""
+
+__all__: list[str] = []

@@ -1,0 +1,96 @@
+"""Estimates that carry their influence functions through arithmetic."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skps.inputs import Array, Study
+
+from ._variance import influence_covariance
+from ._wald import Wald
+
+
+@dataclass(frozen=True, eq=False)
+class Linearized:
+    """Estimates of shape (k,) with each row's influence on them, of shape (n, k).
+
+    Sums, products, ratios and logarithms apply the delta method.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skps.inference import Linearized
+    >>> means = Linearized.mean(np.array([[1.0, 2.0], [3.0, 6.0]]), np.ones(2))
+    >>> ratio = means[1] / means[0]
+    >>> ratio.value, ratio.influence.ravel()
+    (array([2.]), array([0., 0.]))
+    """
+
+    value: Array
+    influence: Array
+
+    __array_ufunc__ = None
+
+    @classmethod
+    def mean(cls, scores: Array, weights: Array) -> "Linearized":
+        """Take the weighted mean of per-row scores, of shape (n,) or (n, k)."""
+        scores = np.asarray(scores, dtype=float).reshape(len(weights), -1)
+        value = weights @ scores / weights.sum()
+        return cls(value, scores - value)
+
+    @classmethod
+    def stack(cls, parts: Sequence["Linearized"]) -> "Linearized":
+        """Join estimates into one vector."""
+        return cls(
+            np.concatenate([p.value for p in parts]), np.hstack([p.influence for p in parts])
+        )
+
+    def wald(self, study: Study, *, log: bool = False) -> Wald:
+        """Summarise by sums over rows. With ``log``, these are the logarithms of ratios."""
+        covariance, df = influence_covariance(self.influence, study.weights, study.cluster)
+        return Wald(self.value, covariance, df, log=log)
+
+    def log(self) -> "Linearized":
+        """Take logarithms."""
+        return Linearized(np.log(self.value), self.influence / self.value)
+
+    def __getitem__(self, key: Any) -> "Linearized":
+        columns = np.atleast_1d(np.arange(len(self.value))[key])
+        return Linearized(self.value[columns], self.influence[:, columns])
+
+    def _lift(self, other: Any) -> "Linearized":
+        if isinstance(other, Linearized):
+            return other
+        value = np.atleast_1d(np.asarray(other, dtype=float))
+        return Linearized(value, np.zeros((1, len(value))))
+
+    def __add__(self, other: Any) -> "Linearized":
+        other = self._lift(other)
+        return Linearized(self.value + other.value, self.influence + other.influence)
+
+    def __mul__(self, other: Any) -> "Linearized":
+        other = self._lift(other)
+        influence = self.influence * other.value + other.influence * self.value
+        return Linearized(self.value * other.value, influence)
+
+    def __truediv__(self, other: Any) -> "Linearized":
+        other = self._lift(other)
+        value = self.value / other.value
+        return Linearized(value, (self.influence - other.influence * value) / other.value)
+
+    def __neg__(self) -> "Linearized":
+        return Linearized(-self.value, -self.influence)
+
+    def __sub__(self, other: Any) -> "Linearized":
+        return self + -self._lift(other)
+
+    def __rsub__(self, other: Any) -> "Linearized":
+        return -self + other
+
+    def __rtruediv__(self, other: Any) -> "Linearized":
+        return self._lift(other) / self
+
+    __radd__ = __add__
+    __rmul__ = __mul__

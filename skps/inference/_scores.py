@@ -1,0 +1,48 @@
+"""Doubly robust scores."""
+
+import numpy as np
+
+from skps.inputs import Array
+
+from ._linearized import Linearized
+
+
+def doubly_robust_means(
+    y: Array,
+    member: Array,
+    probability: Array,
+    regression: Array,
+    weights: Array,
+    *,
+    normalize: bool = True,
+    tilt: Array | None = None,
+    tilt_score: Array | None = None,
+) -> Linearized:
+    """Estimate each cell's mean potential outcome by augmented inverse-probability weighting.
+
+    The mean for a cell is E[h′μ + h·1{in the cell}(Y − μ)/π] / E[h′], where h(X) weights the
+    target population and h′ is its own doubly robust score. Both are 1 for everyone's average; for
+    the treated, h is the propensity and h′ the treatment.
+
+    Parameters
+    ----------
+    y : ndarray of shape (n,)
+        The outcome. It may be NaN in rows that are in no cell.
+    member, probability, regression : ndarray of shape (n, k)
+        Whether each row is in each cell, its probability π of being so, and μ = E[Y | cell, X].
+    weights : ndarray of shape (n,)
+        Sampling weights.
+    normalize : bool, default=True
+        Rescale each cell's inverse-probability weights to the size of the target population.
+    tilt, tilt_score : ndarray of shape (n,), optional
+        h and h′.
+    """
+    tilt = np.ones(len(y)) if tilt is None else tilt
+    tilt_score = tilt if tilt_score is None else tilt_score
+    member = member.astype(bool)
+    inverse = np.divide(tilt[:, None], probability, out=np.zeros(member.shape), where=member)
+    residual = np.where(member, y[:, None] - regression, 0)
+    size = Linearized.mean(tilt_score, weights)
+    correction = Linearized.mean(inverse * residual, weights)
+    correction /= Linearized.mean(inverse, weights) if normalize else size
+    return Linearized.mean(tilt_score[:, None] * regression, weights) / size + correction

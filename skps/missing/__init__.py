@@ -1,0 +1,3 @@
+"""Effects when outcomes are missing."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""For whom the effect differs."""
+
+__all__: list[str] = []

@@ -1,0 +1,37 @@
+"""The learners, the cross-fitter and the GLM solver."""
+
+from ._crossfit import CrossFitter, resolve_learner
+from ._glm import (
+    Family,
+    GLMFit,
+    class_probabilities,
+    fit_glm,
+    fit_multinomial,
+    inverse_link,
+    newton,
+    weighted_gram,
+)
+from ._learners import BoostingLearner, ForestLearner, LinearLearner
+from ._nuisance import Nuisance
+from ._overlap import Propensity, check_predictability
+from ._scoring import NuisanceScore
+
+__all__ = [
+    "BoostingLearner",
+    "CrossFitter",
+    "Family",
+    "ForestLearner",
+    "GLMFit",
+    "LinearLearner",
+    "Nuisance",
+    "NuisanceScore",
+    "Propensity",
+    "check_predictability",
+    "class_probabilities",
+    "fit_glm",
+    "fit_multinomial",
+    "inverse_link",
+    "newton",
+    "resolve_learner",
+    "weighted_gram",
+]

@@ -1,0 +1,78 @@
+"""A fitted nuisance: its out-of-fold values, and its predictions and loss on new rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skps.inputs import Array, Standardizer, Study
+
+from ._learners import Average
+from ._problem import Features
+from ._scaling import Scaling
+
+
+def cells_of(study: Study, by: tuple[str, ...]) -> tuple[Array, tuple[int, ...]]:
+    """Number the combinations of some discrete roles, and return how many levels each has."""
+    shape = tuple(len(study.labels(role)) for role in by)
+    if not by:
+        return np.zeros(len(study), dtype=np.intp), shape
+    return np.asarray(np.ravel_multi_index([getattr(study, role) for role in by], shape)), shape
+
+
+@dataclass(frozen=True, eq=False)
+class CellModels:
+    """The folds' models, and the constants that stand in for cells with nothing to learn."""
+
+    models: list[Any]
+    scaling: Scaling
+    learned: Array
+    constants: Array
+
+    def predict(self, features: Features, rows: Array, fold: int | None = None) -> Array:
+        """Predict from one fold's model or the mean of all, with an axis for the cells."""
+        values = np.repeat(self.constants[None], len(rows), axis=0)
+        if self.models:
+            model = Average(self.models) if fold is None else self.models[fold]
+            values[:, self.learned] = self.scaling.backward(model.predict(features, rows))
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisance:
+    """A conditional mean, or conditional class probabilities, within cells.
+
+    Attributes
+    ----------
+    values : ndarray
+        Out-of-fold predictions for every row in every cell, of shape (n, *levels of ``by``), with
+        a last axis for the classes if there are some. An empty cell holds NaN.
+    """
+
+    values: Array
+    role: str | None
+    by: tuple[str, ...]
+    models: CellModels
+    scaling: Scaling | None
+    standardizer: Standardizer
+
+    def predict(self, X: Array, raw: Any = None) -> Array:
+        """Average the folds' predictions at new encoded rows; ``raw`` serves a user's pipeline."""
+        values = self.models.predict(Features(X, self.standardizer, raw), np.arange(len(X)))
+        return values.reshape(len(X), *self.values.shape[1:])
+
+    def loss(self, study: Study, rows: Array | None = None, *, new: bool = False) -> float:
+        """Return the log loss or relative squared error, each row in its own cell.
+
+        It is out of fold on the study of the fit. For another study, say ``new``.
+        """
+        values = self.predict(study.X, study.raw) if new else self.values
+        own = values[(np.arange(len(study)), *(getattr(study, role) for role in self.by))]
+        target = getattr(study, str(self.role))
+        if self.scaling is None:
+            own = own[np.arange(len(study)), target]
+        usable = ~np.isnan(own + target) & (True if rows is None else rows)
+        weights = study.weights[usable]
+        if self.scaling is None:
+            return float(np.average(-np.log(own[usable].clip(1e-12)), weights=weights))
+        return self.scaling.loss(target[usable], own[usable], weights)

@@ -1,0 +1,65 @@
+"""Whether every row could have been in every arm, and what is done where it barely could."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skps.inputs import Array, NotIdentifiedError, OverlapWarning, Study, warn
+
+
+def _concordance(member: Array, chance: Array) -> float:
+    """The share of pairs, one in the arm and one not, that the probabilities put in order."""
+    others = np.sort(chance[~member])
+    return float(np.searchsorted(others, chance[member]).mean() / len(others))
+
+
+def check_predictability(study: Study, fitted: Array) -> None:
+    """Refuse a treatment that the covariates all but determine.
+
+    ``fitted`` has each arm's probability, or is the conditional mean of a dose.
+    """
+    if study.continuous_treatment:
+        explained = 1 - np.mean((study.treatment - fitted) ** 2) / np.var(study.treatment)
+        determined = explained > 0.995
+    else:
+        member = study.treatment[:, None] == np.arange(fitted.shape[1])
+        shares = 1 - ((member - fitted) ** 2).mean(axis=0) / member.var(axis=0)
+        arm, explained = shares.argmax(), shares.max()
+        determined = explained > 0.9 or (
+            explained > 0.5 and _concordance(member[:, arm], fitted[:, arm]) > 0.99
+        )
+    if determined:
+        links = np.abs((study.treatment - study.treatment.mean()) @ study.design[:, 1:])
+        raise NotIdentifiedError(
+            f"X predicts treatment almost perfectly in these {len(study):,} rows (R² "
+            f"{explained:.3f}; the closest column is "
+            f"{study.schema.encoder.sources[links.argmax()]!r}), so the arms cannot be compared. "
+            "Drop columns that define or follow the treatment, or keep rows where both arms occur."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Propensity:
+    """Each arm's probability, of shape (n, arms), after and before clipping."""
+
+    values: Array
+    unclipped: Array
+    clipped: Array
+
+    @classmethod
+    def clip(cls, study: Study, fitted: Array, clip: float) -> "Propensity":
+        """Raise each probability to ``clip``, scaled down for an arm with under 10% of the rows."""
+        rarity = np.minimum(10 * np.bincount(study.treatment, study.weights) / len(study), 1)
+        floor = clip * rarity
+        threshold = 0.01 * rarity
+        count = int((fitted < threshold).any(axis=1).sum())
+        if count > 0.02 * len(study):
+            warn(
+                f"Overlap is poor: {count:,} of {len(study):,} rows have a probability below "
+                f"{threshold.max():.2g} of being in some arm, so estimates for them lean on the "
+                "models. Keep the rows where all the arms occur, or ask about that population.",
+                OverlapWarning,
+            )
+        values = np.maximum(fitted, np.maximum(floor, 1e-12))
+        values /= values.sum(axis=1, keepdims=True)
+        return cls(values, fitted, np.asarray((fitted < floor).any(axis=1)))

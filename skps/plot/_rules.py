@@ -1,0 +1,3 @@
+"""Plots of fitted estimators."""
+
+__all__: list[str] = []

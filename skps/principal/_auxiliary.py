@@ -1,0 +1,3 @@
+"""Effects within latent strata."""
+
+__all__: list[str] = []

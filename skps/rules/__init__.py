@@ -1,0 +1,3 @@
+"""Ranking treatment rules under hidden bias."""
+
+__all__: list[str] = []

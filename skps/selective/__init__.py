@@ -1,0 +1,3 @@
+"""Inference after the lasso has chosen the model."""
+
+__all__: list[str] = []
