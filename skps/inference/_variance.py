@@ -1,6 +1,7 @@
 """The one variance routine for influence functions."""
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from skps.inputs import Array
 
@@ -11,7 +12,8 @@ def cluster_sums(values: Array, cluster: Array | None) -> Array:
         return values
     if values.ndim == 1:
         return np.bincount(cluster, values)
-    return np.column_stack([np.bincount(cluster, column) for column in values.T])
+    n_rows = len(cluster)
+    return csc_array((np.ones(n_rows), cluster, np.arange(n_rows + 1))) @ values
 
 
 def influence_covariance(

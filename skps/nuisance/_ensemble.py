@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from skps.inputs import Array, row_blocks
 
 from ._problem import Features, Problem
-from ._start import fit_regression
+from ._start import fit_starts
 
 
 class Stage(Protocol):
@@ -45,10 +45,10 @@ class Ensemble:
 
 
 def predict_rows(stage: Stage, design: Array, rows: Array) -> Array:
-    """Evaluate a stage at some rows without copying them all at once."""
+    """Evaluate a stage at some rows, in rising order, without copying them all at once."""
     values = np.empty(len(rows))
     for block in row_blocks(len(rows), design.shape[1], 200_000):
-        values[block] = stage.predict(design[rows[block]])
+        values[block] = stage.predict(design[block if len(rows) == len(design) else rows[block]])
     return values
 
 
@@ -57,9 +57,13 @@ class Growth:
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        started = problem.each_fold(_start)
-        self.models = [model for model, _ in started]
-        self.eta = [eta for _, eta in started]
+        starts = fit_starts(problem)
+        self.cells_differ = any(start.cells_differ for start in starts)
+        self.models = [
+            Ensemble(problem.binary, s.means, [(stage, 1.0, cell) for stage, cell in s.regressions])
+            for s in starts
+        ]
+        self.eta = problem.each_fold(_own_link, self.models)
         self._calibrate()
 
     def held_out(self, values: list[Array]) -> Array:
@@ -85,16 +89,14 @@ class Growth:
     def _calibrate(self) -> None:
         """Shrink the regression toward the cell means where it overfits, as with few clusters."""
         cells = self.problem.cells
-        means = [_cell_means(self.problem, fold) for fold in range(self.problem.n_folds)]
-        flat = self.held_out([mean[cells] for mean in means])
+        flat = self.held_out([model.intercepts[cells] for model in self.models])
         step = self.held_out(self.eta) - flat
         scale = self.best_scale(flat, step, np.flatnonzero(cells >= 0), np.linspace(1, 0, 6))
         if scale < 1:
-            for model, eta, mean in zip(self.models, self.eta, means, strict=True):
-                model.intercepts = scale * model.intercepts + (1 - scale) * mean
+            for model, eta in zip(self.models, self.eta, strict=True):
                 model.stages = [(stage, scale, cell) for stage, _, cell in model.stages]
                 eta *= scale
-                eta += (1 - scale) * mean[cells]
+                eta += (1 - scale) * model.intercepts[cells]
 
     def add(self, stages: list[Any], scale: float, cell: int | None, *, last: bool) -> None:
         """Append each fold's stage; unless it is the last, bring the predictors up to date."""
@@ -114,27 +116,10 @@ def _step(problem: Problem, stages: list[Any], fold: int) -> Array:
     return step
 
 
-def _cell_means(problem: Problem, fold: int) -> Array:
-    """Each cell's training mean on the link scale, nudged toward the overall one."""
-    rows = problem.rows(fold)
-    cells, weights, y = problem.cells[rows], problem.weights[rows], problem.target[rows]
-    overall = (weights @ y + 0.5 * problem.binary) / (weights.sum() + 1)
-    sums, sizes = (np.bincount(cells, v, problem.n_cells) for v in (weights * y, weights))
-    means = (sums + 0.5 * overall) / (sizes + 0.5)
-    return logit(means) if problem.binary else means
-
-
-def _start(problem: Problem, fold: int) -> tuple[Ensemble, Array]:
-    """Fit one regression to all the cells, then each cell's departure from it."""
-    design, rows = problem.features.design, problem.rows(fold)
-    model = Ensemble(problem.binary, _cell_means(problem, fold))
-    eta = model.intercepts[problem.cells]
-    for cell in [None, *range(problem.n_cells if problem.n_cells > 1 else 0)]:
-        rows = problem.rows(fold, cell)
-        if len(rows) < 3 or np.ptp(problem.target[rows]) == 0:
-            continue
-        regression = fit_regression(problem, rows, eta[rows])
-        model.stages.append((regression, 1.0, cell))
-        own = np.flatnonzero(problem.cells >= 0 if cell is None else problem.cells == cell)
-        eta[own] += predict_rows(regression, design, own)
-    return model, eta
+def _own_link(problem: Problem, models: list[Ensemble], fold: int) -> Array:
+    """One fold's linear predictor at every row, each in its own cell."""
+    eta = models[fold].intercepts[problem.cells]
+    for stage, scale, cell in models[fold].stages:
+        rows = np.flatnonzero(problem.cells >= 0 if cell is None else problem.cells == cell)
+        eta[rows] += scale * predict_rows(stage, problem.features.design, rows)
+    return eta

@@ -42,7 +42,12 @@ def weighted_gram(design: Array, weights: Array) -> Array:
     for rows in row_blocks(n_rows, width, 200_000):
         block = design[rows]
         for total, w in zip(gram, weights, strict=True):
-            total += (block * w[rows, None]).T @ block
+            if w.min(initial=0) < 0:
+                total += (block * w[rows, None]).T @ block
+            else:
+                # A product of a matrix with itself takes half of the work.
+                scaled = block * np.sqrt(w[rows, None])
+                total += scaled.T @ scaled
     return gram
 
 

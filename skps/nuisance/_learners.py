@@ -163,8 +163,8 @@ class TreeLearner(Learner):
 
     @staticmethod
     def _boost(growth: Growth, n_trees: int, parameters: dict[str, Any]) -> None:
-        """Boost all the cells together, then each briefly on its own."""
-        n_cells = growth.problem.n_cells
+        """Boost all the cells together, then, if they differ, each briefly on its own."""
+        n_cells = growth.problem.n_cells if growth.cells_differ else 1
         add_boosting(growth, None, n_trees, parameters, last=n_cells == 1)
         for cell in range(n_cells if n_cells > 1 else 0):
             add_boosting(growth, cell, n_trees // 2, parameters, last=True)

@@ -10,12 +10,13 @@ from skps.inputs import Array
 
 @dataclass(frozen=True, eq=False)
 class Shrunk:
-    """Coefficients, their prior variances, the penalised Hessian's inverse and the dispersion."""
+    """A solution, with the penalised Hessian's inverse and the deviance that it explains."""
 
     coef: Array
     prior: Array
     inverse: Array
     dispersion: float
+    explained: float
 
 
 def _invert(matrix: Array) -> Array:
@@ -31,7 +32,8 @@ def shrink(
     inflation: Array,
     prior: Array,
     total: tuple[float, float] | None,
-    n_updates: int = 3,
+    dispersion: float,
+    n_updates: int,
 ) -> Shrunk:
     """Solve a weighted least-squares problem under an empirical-Bayes normal prior.
 
@@ -47,8 +49,8 @@ def shrink(
         Each column's group; 0 is unpenalised.
     inflation
         The factor by which clustering or weighting inflates each coefficient's variance.
-    prior
-        The prior variances to start from.
+    prior, dispersion
+        The prior variances and the noise variance to start from.
     total
         yᵀWy and the number of rows, if the dispersion is to be estimated; otherwise it is 1.
     """
@@ -56,7 +58,6 @@ def shrink(
     information = np.diag(gram)
     floor = 1e-9 * information.max()
     threshold = 2 + 2 * np.log(max(penalised.sum(), 2))
-    dispersion = 1.0 if total is None else max(total[0] / total[1], 1e-12)
     for update in range(n_updates + 1):
         penalty = np.where(penalised, dispersion * inflation / prior, 0) + floor
         inverse = _invert(gram + np.diag(penalty))
@@ -76,4 +77,5 @@ def shrink(
         common = np.bincount(groups, weight * (square - noise)) / np.maximum(size, 1e-300)
         prior = np.maximum(common[groups], 0.02 * dispersion / information.max())
         prior = np.where(clear, np.maximum(4 * square, prior), prior)
-    return Shrunk(coef, prior, inverse, dispersion)
+    explained = coef[penalised] @ moment[penalised] / (dispersion * inflation.mean())
+    return Shrunk(coef, prior, inverse, dispersion, explained)

@@ -6,28 +6,36 @@ import numpy as np
 
 from skps.inputs import Array
 
-DEGREE = 6
+_DEGREE = 6
 _REACH = 4.0
-_SCREEN_CELLS = 1_000_000
+_SHORTLIST = 16
+_PARENTS = 16
 
 # A product of columns of the design; or, written (-j,), the smooth curves of column j.
 Term = tuple[int, ...]
 
 
-def bounded(values: Array) -> Array:
+def _bounded(values: Array) -> Array:
     """Limit standardized values, so that no product explodes at an outlier."""
-    return np.clip(values, -_REACH, _REACH)
+    return np.minimum(np.maximum(values, -_REACH), _REACH)
 
 
 def _polynomials(values: Array) -> Array:
-    """One, the values, and Chebyshev polynomials of their squashed form, on a new first axis."""
-    squashed = np.tanh(values / 3) / np.tanh(_REACH / 3)
-    basis = np.empty((DEGREE + 2, *values.shape), dtype=values.dtype)
-    basis[0], basis[1] = 1, np.clip(squashed, -1, 1)
-    for k in range(2, DEGREE + 2):
-        basis[k] = 2 * basis[1] * basis[k - 1] - basis[k - 2]
-    basis[1] = bounded(values)
+    """Rows of ones, the values, and Chebyshev polynomials of their squashed form."""
+    values = _bounded(values)
+    basis = np.empty((_DEGREE + 2, len(values)))
+    basis[0], basis[1] = 1, np.tanh(values / 3) / np.tanh(_REACH / 3)
+    twice = 2 * basis[1]
+    for k in range(2, _DEGREE + 2):
+        np.multiply(twice, basis[k - 1], out=basis[k])
+        basis[k] -= basis[k - 2]
+    basis[1] = values
     return basis
+
+
+def threshold(term: Term, width: int) -> float:
+    """About the score statistic that the best of all the useless terms of its kind reaches."""
+    return 7 + 2 * np.log(width) if term[0] < 0 else 2 + 4 * np.log(width)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,61 +45,73 @@ class Curves:
     rotations: dict[int, Array]
 
     def evaluate(self, design: Array, term: Term) -> Array:
-        """Return a term's columns."""
+        """Return a term's values, with a row for each of its coefficients."""
         if term[0] < 0:
-            return _polynomials(design[:, -term[0]]).T @ self.rotations[-term[0]]
-        return bounded(design[:, term]).prod(axis=1, keepdims=True)
+            return self.rotations[-term[0]] @ _polynomials(design[:, -term[0]])
+        product = _bounded(design[:, term[0]])
+        for j in term[1:]:
+            product *= _bounded(design[:, j])
+        return product[None]
 
 
 class Dictionary:
     """Candidate terms, evaluated on the rows used to screen them: all, unless there are many."""
 
     def __init__(self, design: Array) -> None:
-        size = max(_SCREEN_CELLS // design.shape[1], 5_000)
-        self.rows = np.arange(len(design))
-        if len(design) > size:
-            self.rows = np.sort(np.random.default_rng(0).permutation(len(design))[:size])
-        self.factors = bounded(design[self.rows]).astype(np.float32)
-        self.squares = self.factors**2
-        ordered = np.sort(self.factors[:: max(len(self.rows) // 2_000, 1)], axis=0)
-        self.n_values = (np.diff(ordered, axis=0) > 0).sum(axis=0) + 1
+        n_rows, width = design.shape
+        size = max(min(n_rows // 8, 1_000_000 // width), 300_000 // width, 5_000)
+        self.rows = np.sort(np.random.default_rng(0).permutation(n_rows)[:size])
+        self.factors = _bounded(design[self.rows].T.astype(np.float32, order="C"))
+        squares = self.factors**2
+        self.product_size = squares @ squares.T / len(self.rows)
+        ordered = np.sort(self.factors, axis=1)
+        self.n_values = (np.diff(ordered, axis=1) > 0).sum(axis=1) + 1
         self.graded = np.flatnonzero(self.n_values > 2)
-        self.smooth = np.empty((len(self.graded), DEGREE, len(self.rows)), dtype=np.float32)
+        self.smooth = np.empty((len(self.graded), _DEGREE, len(self.rows)), dtype=np.float32)
         rotations = {}
         for place, j in enumerate(self.graded):
             basis = _polynomials(design[self.rows, j])
-            gram = basis @ basis.T / len(self.rows) + 1e-9 * np.eye(DEGREE + 2)
+            gram = basis @ basis.T / len(self.rows) + 1e-9 * np.eye(_DEGREE + 2)
             factor = np.linalg.cholesky(gram)
-            rotation = np.linalg.inv(factor).T[:, 2:] * (np.diag(factor)[2:] > 3e-3)
-            self.smooth[place] = rotation.T @ basis
-            rotations[int(j)] = rotation[:, rotation.any(axis=0)]
+            rotation = np.linalg.inv(factor)[2:] * (np.diag(factor)[2:, None] > 3e-3)
+            self.smooth[place] = rotation @ basis
+            rotations[int(j)] = rotation[rotation.any(axis=1)]
         self.curves = Curves(rotations)
 
-    def shortlist(self, score: Array, variance: Array, chosen: list[Term]) -> list[Term]:
-        """Rank the unused terms by their raw score tests, and return those worth a closer look.
+    def shortlist(
+        self, score: Array, variance: float, chosen: list[Term], importance: Array | None
+    ) -> list[Term]:
+        """Rank the unused terms by rough score tests, and return those worth a closer look.
 
         ``score`` is each screening row's weighted residual, zero if it is not a training row, and
-        ``variance`` the variance of that.
+        ``variance`` the variance of their sum. Given each column's ``importance``, a product must
+        involve one of the leading columns.
         """
-        score, variance = score.astype(np.float32), variance.astype(np.float32)
-        found: dict[Term, float] = {}
-        if len(self.graded):
-            z2 = (self.smooth.reshape(-1, len(score)) @ score).reshape(-1, DEGREE) ** 2
-            gain = (np.cumsum(z2, axis=1) / variance.sum() - 2 * np.arange(DEGREE)).max(axis=1)
-            found |= {(-int(j),): g for j, g in zip(self.graded, gain, strict=True) if g > 7}
-        width = self.factors.shape[1]
-        parents: list[Term] = [(j,) for j in range(1, width)]
-        factors, squares = self.factors[:, 1:], self.squares[:, 1:]
-        if pairs := [term for term in chosen if len(term) == 2]:
-            products = np.column_stack([self.factors[:, i] * self.factors[:, j] for i, j in pairs])
-            parents += pairs
-            factors, squares = np.hstack([factors, products]), np.hstack([squares, products**2])
-        totals = (factors * score[:, None]).T @ self.factors[:, 1:]
-        spread = (squares * variance[:, None]).T @ self.squares[:, 1:]
-        z2 = totals**2 / np.maximum(spread, 1e-30)
-        for parent, j in zip(*np.nonzero(z2 > 8), strict=True):
-            term = tuple(sorted((*parents[parent], int(j) + 1)))
+        score = (score / np.sqrt(variance)).astype(np.float32)
+        width = len(self.factors)
+        z2 = (self.smooth.reshape(-1, len(score)) @ score).reshape(-1, _DEGREE) ** 2
+        gain = (np.cumsum(z2, axis=1) - 2 * np.arange(_DEGREE)).max(axis=1)
+        passed = np.flatnonzero(gain > 0.75 * threshold((-1,), width))
+        found: dict[Term, float] = {(-int(self.graded[k]),): gain[k] for k in passed}
+
+        singles = np.arange(1, width)
+        if importance is not None:
+            singles = singles[np.argsort(-importance[1:], kind="stable")[:_PARENTS]]
+        pairs = [term for term in chosen if len(term) == 2][:_PARENTS]
+        parents: list[Term] = [(int(j),) for j in singles] + pairs
+        left, right = np.array(pairs, dtype=int).reshape(-1, 2).T
+        products = self.factors[left] * self.factors[right]
+        totals = self.factors @ (np.vstack([self.factors[singles], products]) * score).T
+        # A triple's size is taken from its pairs, as if its factors were linked by those alone.
+        sizes = self.product_size
+        triples = sizes[left, right] * np.maximum(sizes[:, left], sizes[:, right])
+        z2 = totals**2 / np.maximum(np.hstack([sizes[:, singles], triples]), 1e-12)
+        z2[0] = 0
+        passed = np.flatnonzero(z2 > 0.6 * threshold((1, 1), width))
+        for flat in passed[np.argsort(-z2.flat[passed], kind="stable")[: 4 * _SHORTLIST]]:
+            j, parent = divmod(int(flat), len(parents))
+            term = tuple(sorted((*parents[parent], j)))
             if all(term.count(i) < self.n_values[i] for i in term):
-                found[term] = z2[parent, j]
+                found[term] = z2.flat[flat]
         fresh = sorted((term for term in found if term not in chosen), key=lambda t: -found[t])
-        return fresh[:24]
+        return fresh[:_SHORTLIST]

@@ -1,0 +1,184 @@
+"""A shrunken regression on some rows, which takes in the extra terms that earn a place."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from skps.inference import cluster_sums
+from skps.inputs import Array
+
+from ._glm import weighted_gram
+from ._problem import Problem
+from ._shrinkage import shrink
+from ._terms import Curves, Term, threshold
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """A linear predictor in the design and some extra terms."""
+
+    curves: Curves
+    terms: list[Term]
+    coef: Array
+
+    def predict(self, design: Array) -> Array:
+        start = design.shape[1]
+        eta = design @ self.coef[:start]
+        for term in self.terms:
+            values = self.curves.evaluate(design, term)
+            eta += self.coef[start : start + len(values)] @ values
+            start += len(values)
+        return eta
+
+
+class Search:
+    """The state of a regression of the target beyond an offset, chosen on its own rows alone.
+
+    ``gram`` is the design's weighted cross-product over the rows. It is extended, not recomputed,
+    as terms come in; a logit refreshes it only when the curvature has changed much.
+    """
+
+    def __init__(
+        self, problem: Problem, rows: Array, offset: Array, gram: Array, terms: list[Term]
+    ) -> None:
+        self.dictionary, self.binary, self.rows = problem.features.dictionary, problem.binary, rows
+        self.base, self.y, self.eta = problem.features.design[rows], problem.target[rows], offset
+        scale = problem.weights[rows].mean()
+        self.weights = problem.weights[rows] / scale
+        self.cluster = None if problem.cluster is None else problem.cluster[rows]
+        self._update_residuals()
+        level = self.curvature.mean()
+        self.gram, self.gram_weights = gram * (level / scale), self.weights * level
+        width = len(gram)
+        self.dispersion = 1.0 if self.binary else float(np.var(self.y - offset)) + 1e-12
+        self.terms: list[Term] = []
+        self.extra = np.empty((0, len(rows)))
+        self.coef, self.prior = np.zeros(width), np.full(width, self.dispersion / width)
+        if terms:
+            block = np.vstack([self.dictionary.curves.evaluate(self.base, t) for t in terms])
+            self._append(terms, block, *self._cross(block), prior=self.prior[0])
+        self._solve()
+
+    @property
+    def model(self) -> Regression:
+        return Regression(self.dictionary.curves, self.terms, self.coef)
+
+    @property
+    def found(self) -> bool:
+        """Whether anything beyond the intercept matters."""
+        return bool(self.fit.explained > 10)
+
+    def _update_residuals(self) -> None:
+        mean = expit(self.eta) if self.binary else self.eta
+        self.score = self.weights * (self.y - mean)
+        self.curvature = self.weights * (mean * (1 - mean) + 1e-4) if self.binary else self.weights
+
+    def _against(self, values: Array) -> Array:
+        """Multiply rows of values into every column."""
+        return np.concatenate([values @ self.base, values @ self.extra.T], axis=-1)
+
+    def _cross(self, block: Array) -> tuple[Array, Array]:
+        weighted = block * self.gram_weights
+        return self._against(weighted), weighted @ block.T
+
+    def _append(
+        self, terms: list[Term], block: Array, cross: Array, own: Array, prior: float
+    ) -> None:
+        self.terms = self.terms + terms
+        self.extra = np.vstack([self.extra, block])
+        self.gram = np.block([[self.gram, cross.T], [cross, own]])
+        self.coef = np.append(self.coef, np.zeros(len(block)))
+        self.prior = np.append(self.prior, np.full(len(block), prior))
+
+    def _refresh_gram(self) -> None:
+        self.gram_weights = self.curvature
+        cross, _ = self._cross(self.extra)
+        top = weighted_gram(self.base, self.curvature[None])[0]
+        self.gram = np.vstack([np.hstack([top, cross[:, : len(top)].T]), cross])
+
+    def _inflation(self) -> Array:
+        """How much weights and clusters inflate the variance of each column's score."""
+        inflation = np.full(len(self.coef), np.mean(self.weights**2))
+        if self.cluster is None:
+            return inflation
+        parts = np.hstack([self.base, self.extra.T]) * self.score[:, None]
+        parts -= parts.mean(axis=0)
+        between = (cluster_sums(parts, self.cluster) ** 2).sum(axis=0)
+        return inflation * np.maximum(between / ((parts**2).sum(axis=0) + 1e-300), 1)
+
+    def _solve(self) -> None:
+        width = self.base.shape[1]
+        groups = np.repeat([0, 1, 2], [1, width - 1, len(self.extra)])
+        inflation = self._inflation()
+        for _ in range(8):
+            if np.abs(self.curvature - self.gram_weights).sum() > 0.22 * self.curvature.sum():
+                self._refresh_gram()
+            gradient, fitted = self._against(self.score), self.gram @ self.coef
+            total = None
+            if not self.binary:
+                squares = self.score @ (self.y - self.eta) + self.coef @ (2 * gradient + fitted)
+                total = (squares, len(self.y))
+            n_updates = 1 if self.coef.any() else 2
+            self.fit = shrink(
+                self.gram, fitted + gradient, groups, inflation, self.prior, total, self.dispersion, n_updates
+            )
+            step = self.fit.coef - self.coef
+            change = self.base @ step[:width] + step[width:] @ self.extra
+            # A long Newton step overshoots where events are rare.
+            length = min(1, 2 / (np.sqrt(np.mean(change**2)) + 1e-12)) if self.binary else 1
+            self.coef, self.eta = self.coef + length * step, self.eta + length * change
+            self.prior, self.dispersion = self.fit.prior, self.fit.dispersion
+            self._update_residuals()
+            if not self.binary or self.curvature @ change**2 < 0.02 * self.curvature.sum():
+                break
+
+    def extend(self, n_rounds: int) -> None:
+        """Screen the dictionary and refit, until nothing more is admitted."""
+        screen, width = self.dictionary.rows, self.base.shape[1]
+        places = np.minimum(np.searchsorted(screen, self.rows), len(screen) - 1)
+        screened = screen[places] == self.rows
+        for round_ in range(n_rounds if screened.sum() >= 40 else 0):
+            score = np.zeros(len(screen))
+            score[places[screened]] = self.score[screened]
+            variance = self.dispersion * (self.curvature * self.weights)[screened].sum()
+            importance = np.abs(self.coef[:width])
+            for term in self.terms:
+                importance[np.abs(term)] = np.inf
+            shortlist = self.dictionary.shortlist(
+                score, variance, self.terms, importance if self.terms or round_ else None
+            )
+            if not (shortlist and self._admit(shortlist)):
+                break
+            self._solve()
+
+    def _admit(self, shortlist: list[Term]) -> bool:
+        """Add, best first, the terms whose robust score tests pass their thresholds."""
+        candidates = [self.dictionary.curves.evaluate(self.base, term) for term in shortlist]
+        owner = np.repeat(np.arange(len(shortlist)), [len(values) for values in candidates])
+        block = np.vstack(candidates)
+        cross, own = self._cross(block)
+        parts = block * self.score
+        totals = parts.sum(axis=1)
+        units = cluster_sums(parts.T, self.cluster)
+        size = np.diag(own) + 1e-6
+        dispersion = np.maximum(np.einsum("ij,ij->j", units, units) / size, self.dispersion)
+        gram = own - cross @ self.fit.inverse @ cross.T
+        bars = np.array([threshold(term, self.base.shape[1]) - 2 for term in shortlist])
+        admitted: list[int] = []
+        while True:
+            z2 = totals**2 / (dispersion * np.maximum(np.diag(gram), 0.02 * size))
+            gain = np.bincount(owner, np.maximum(z2 - 2, 0), len(shortlist)) - bars
+            gain[admitted] = -1
+            if gain.max() <= 0:
+                break
+            admitted.append(int(gain.argmax()))
+            for j in np.flatnonzero(owner == admitted[-1]):
+                lever = gram[:, j] / (gram[j, j] + 1e-3 * size[j])
+                totals, gram = totals - lever * totals[j], gram - np.outer(lever, gram[j])
+        if admitted:
+            new = np.flatnonzero(np.isin(owner, admitted))
+            terms = [shortlist[k] for k in sorted(admitted)]
+            prior = 10 * self.dispersion
+            self._append(terms, block[new], cross[new], own[np.ix_(new, new)], prior)
+        return bool(admitted)
