@@ -1,3 +1,6 @@
-"""For whom the effect differs."""
+"""Which covariates change the effect, with intervals that allow for the search."""
 
-__all__: list[str] = []
+from ._rlearner import RLearner
+from ._score import r_scorer
+
+__all__ = ["RLearner", "r_scorer"]

@@ -1,0 +1,136 @@
+"""The covariance of the lasso's score.
+
+Selection favours the columns whose variance happens to be underestimated, so the usual sandwich
+fails when a few rows or clusters carry a column. Ours uses the residuals of a pilot lasso, not of
+least squares. That lasso leaves up to c standard deviations of each score unfitted, which raises
+the variance of a column carried by ν units by up to about c²/ν: what turns Student's tail at the
+threshold into a normal one. A column cannot reach the threshold on fewer than c² units, and the
+pilot exists however many columns there are.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lstsq
+from scipy.special import ndtri
+
+from skps.inference import cluster_sums
+from skps.inputs import Array
+
+from ._path import solve_lasso
+from ._sums import Block, Regression, Sums, Total
+
+_MAX_PASSES = 12
+# The fewest residual degrees of freedom at which least squares gives σ.
+_ENOUGH_DF = 50
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreCovariance:
+    """The covariance of the standardized scores.
+
+    The free column is reported whatever is selected, so it has an ordinary variance and degrees of
+    freedom of its own.
+    """
+
+    matrix: Array
+    free_variance: float
+    free_df: float
+
+
+def estimate_covariance(
+    regression: Regression, total: Total, cov_type: str, sigma: float | None = None
+) -> ScoreCovariance:
+    """Estimate the covariance in one or two more passes; more only if units are few."""
+    if cov_type == "robust" and sigma is None:
+        return _robust(regression, total)
+    variance, df = (sigma**2, np.inf) if sigma is not None else _residual_variance(regression)
+    matrix = variance * total(partial(_constant_variance_sums, regression))["spread"]
+    return ScoreCovariance(matrix, np.trace(matrix[:1, :1]), df)
+
+
+def _constant_variance_sums(regression: Regression, block: Block) -> Sums:
+    design = regression.standardize(block.design)
+    design *= block.weights[:, None]
+    return {"spread": design.T @ design}
+
+
+def _threshold(regression: Regression) -> float:
+    """The pilot's penalty in standard deviations, about the largest of that many null scores."""
+    return float(max(2.5, -ndtri(0.15 / max(len(regression.score), 1))))
+
+
+def _pilot(regression: Regression, variance: Array) -> Array:
+    free = regression.n_free
+    penalty = _threshold(regression) * np.sqrt(variance[free:])
+    coef = solve_lasso(regression.gram[free:, free:], regression.score[free:], penalty)
+    return np.r_[regression.score[:free], coef]
+
+
+def _null_fit(regression: Regression) -> Array:
+    return np.where(np.arange(len(regression.score)) < regression.n_free, regression.score, 0)
+
+
+def _residual_variance(regression: Regression) -> tuple[float, float]:
+    """Return σ² and its degrees of freedom: from least squares, or else from the scaled lasso."""
+    n_rows, width = regression.n_rows, len(regression.score)
+    if n_rows - width >= _ENOUGH_DF and width:
+        coef, _, rank, _ = lstsq(regression.gram, regression.score, 1e-11, lapack_driver="gelsy")
+        return regression.mean_square(coef) * n_rows / (n_rows - rank), n_rows - rank
+    coef, df = _null_fit(regression), n_rows - regression.n_free
+    for _ in range(_MAX_PASSES):
+        variance = regression.mean_square(coef) * n_rows / df
+        coef = _pilot(regression, np.full(width, variance * regression.weight / n_rows))
+    return variance, max(n_rows - int(np.count_nonzero(coef)), 1)
+
+
+def _sandwich_sums(regression: Regression, coef: Array, first: bool, block: Block) -> Sums:
+    design = regression.standardize(block.design)
+    residual = block.weights * (block.y - design @ coef)
+    totals = cluster_sums(design * residual[:, None], block.cluster)
+    sums = {"sandwich": totals.T @ totals}
+    if not first:
+        return sums
+    shares = cluster_sums(design**2 * block.weights[:, None], block.cluster)
+    free = totals[:, : regression.n_free] ** 2 / (1 - shares[:, : regression.n_free]).clip(1e-12)
+    # A unit that carries much of a column may have a small residual by luck, so it is also given
+    # some of the pooled variance: all of it from a quarter of the column up.
+    pooled = np.minimum(4 * shares.max(axis=1, initial=0), 1)
+    design *= (block.weights * (pooled if block.cluster is None else pooled[block.cluster]))[
+        :, None
+    ]
+    return sums | {
+        "cushion": design.T @ design,
+        "concentration": np.einsum("ij,ij->j", shares, shares),
+        "free_variance": free.sum(),
+        "free_squares": (free**2).sum(),
+        "units": len(totals),
+    }
+
+
+def _robust(regression: Regression, total: Total) -> ScoreCovariance:
+    """Lower the variances from those of the null fit until the pilot lasso agrees with them."""
+    free, coef = regression.n_free, _null_fit(regression)
+    null = total(partial(_sandwich_sums, regression, coef, True))
+    matrix = null["sandwich"] + regression.mean_square(coef) * null["cushion"]
+    for _ in range(_MAX_PASSES):
+        before = np.diag(matrix)
+        coef = _pilot(regression, before)
+        if not (fitted := free + np.flatnonzero(coef[free:])).size:
+            break
+        sandwich = total(partial(_sandwich_sums, regression, coef, False))["sandwich"]
+        matrix = sandwich + regression.mean_square(coef) * null["cushion"]
+        # About the share by which one more pass would lower the variances.
+        surplus = (before / np.diag(matrix) - 1) * null["concentration"]
+        if _threshold(regression) ** 2 * surplus[fitted].sum() < 0.05:
+            break
+    if not free:
+        return ScoreCovariance(matrix, np.nan, np.nan)
+    # Satterthwaite's degrees of freedom, as for every other average.
+    units, variance = null["units"], null["free_variance"]
+    excess = null["free_squares"] / max(variance**2, 1e-300) - 1 / units
+    df = float(np.clip(2 / max(excess, 1e-300), 1, max(units - 1, 1)))
+    # The pivot has no degrees of freedom, so the free column's are paid for in variance.
+    matrix[0, 0] *= 1 + 4 / df
+    return ScoreCovariance(matrix, variance, df)
