@@ -1,0 +1,102 @@
+"""Contrasts by a binary instrument: linear regression, testable inequalities, naive analyses."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from skps.inference import Linearized, Result
+from skps.inputs import Array, InputError, Study
+from skps.nuisance import check_predictability, weighted_gram
+
+from ._strata import Strata
+
+_OUTCOME_BINS = 5
+
+
+class LinearContrast:
+    """The coefficient of the assignment in least squares on it and the covariates.
+
+    A known propensity joins the covariates, which makes the assignment's mean linear in them.
+    """
+
+    def __init__(self, study: Study) -> None:
+        self.study, self.design = study, study.design
+        if study.propensity is not None and np.ptp(known := study.propensity[:, 1]) > 1e-12:
+            self.design = np.column_stack([self.design, (known - known.mean()) / known.std()])
+        gram = weighted_gram(self.design, study.weights[None])[0]
+        self.inverse_gram = np.linalg.pinv(gram, rcond=1e-11, hermitian=True)
+        n_rows, width = len(study), round(np.sum(self.inverse_gram * gram)) + 1
+        if n_rows <= width:
+            raise InputError(
+                f"method='2sls' has {width} coefficients but {n_rows} rows. Use fewer covariates."
+            )
+        self.instrument = self._residual(study.treatment)
+        fitted = study.treatment - self.instrument
+        check_predictability(study, np.column_stack([1 - fitted, fitted]))
+        self.inflation = np.sqrt((n_rows - 1) / (n_rows - width))
+
+    def _residual(self, values: Array) -> Array:
+        moments = (self.study.weights * values) @ self.design
+        return values - self.design @ (self.inverse_gram @ moments)
+
+    def contrast(self, values: Array) -> Linearized:
+        """Estimate the effect of assignment on a variable, with the HC1 sandwich's influence."""
+        weights, residual = self.study.weights, self._residual(values)
+        slope = Linearized.mean(self.instrument * residual, weights) / Linearized.mean(
+            self.instrument**2, weights
+        )
+        return Linearized(slope.value, slope.influence * self.inflation)
+
+    def means(self, values: Array) -> Linearized:
+        """Estimate the mean under control and under treatment; one that cannot vary is kept."""
+        arm, slope = self.study.treatment, self.contrast(values)
+        for z in (0, 1):
+            if np.ptp(own := values[arm == z]) == 0:
+                return slope * (np.arange(2) - z) + own[0]
+        overall = Linearized.mean(np.column_stack([values, arm]), self.study.weights)
+        return overall[0] + slope * (np.arange(2) - overall[1])
+
+
+def _bin_outcome(y: Array) -> tuple[Array, list[str]]:
+    """Keep the values of an outcome that has few, and otherwise cut it at quantiles."""
+    if len(values := pd.unique(y)) <= _OUTCOME_BINS:
+        values = np.sort(values)
+        return np.searchsorted(values, y), [f"{value:g}" for value in values]
+    edges = np.quantile(y, np.arange(1, _OUTCOME_BINS + 1) / _OUTCOME_BINS, method="lower")
+    edges = np.unique(np.r_[-np.inf, edges, y[y < y.max()].max() if edges[0] == y.max() else []])
+    labels = [f"({edges[k]:.4g}, {edges[k + 1]:.4g}]" for k in range(len(edges) - 1)]
+    return np.searchsorted(edges, y) - 1, labels
+
+
+def instrument_inequalities(
+    study: Study, strata: Strata, contrast: Callable[[Array], Linearized]
+) -> pd.DataFrame:
+    """Estimate P(complier, Y(s) in a bin), which a valid instrument cannot make negative."""
+    bins, labels = _bin_outcome(study.y)
+    rows = {}
+    for level, name in enumerate(study.labels("intermediate")):
+        sign = 1 if level == strata.high else -1
+        for code, label in enumerate(labels):
+            member = (study.intermediate == level) & (bins == code)
+            wald = (contrast(1.0 * member) * sign).wald(study)
+            estimate, error = wald.center[0], wald.std_error[0]
+            p_value = stdtr(np.min(wald.df), estimate / error) if error > 0 else 1.0
+            rows[name, label] = (int(member.sum()), estimate, error, p_value)
+    index = pd.MultiIndex.from_tuples(rows, names=["intermediate", "outcome"])
+    table = pd.DataFrame(rows.values(), index, ["count", "estimate", "std_error", "p_value"])
+    return table.assign(adjusted_p_value=(table["p_value"] * len(table)).clip(upper=1))
+
+
+def naive_contrasts(study: Study, strata: Strata) -> Result:
+    """Compare by treatment received: among everyone, and among those who did as assigned."""
+    received = study.intermediate == 1
+    adhered = received == (study.treatment == strata.high)
+
+    def mean(rows: Array) -> Linearized:
+        return Linearized.mean(study.y * rows, study.weights) / Linearized.mean(rows, study.weights)
+
+    contrasts = [mean(received & kept) - mean(~received & kept) for kept in (True, adhered)]
+    names = ["as_treated (biased)", "per_protocol (biased)"]
+    return Result(names, Linearized.stack(contrasts).wald(study))

@@ -1,0 +1,121 @@
+"""Principal-score weighted means, for a batch of resamples at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skps.inputs import Array, Study
+from skps.nuisance import fit_glm
+
+from .._strata import Strata
+from ._cells import Departure, Part, estimands
+
+
+def _divide(numerator: Array, denominator: Array) -> Array:
+    """Divide, with NaN for a resample that has emptied the cell."""
+    return numerator / np.where(denominator == 0, np.nan, denominator)
+
+
+@dataclass(frozen=True)
+class Weighting:
+    """The choices that define the estimator."""
+
+    normalize: bool
+    adjust: bool
+    cap: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Resamples:
+    """Weightings of a study, of shape (b, n), with the models fitted to each.
+
+    ``inverse`` is 1/π of each row's own arm, and ``chances``, of shape (2, b, n), are p₀ and p₁.
+    """
+
+    study: Study
+    strata: Strata
+    options: Weighting
+    weights: Array
+    inverse: Array
+    chances: Array
+
+    @cached_property
+    def _arm_weights(self) -> Array:
+        return self.weights * self.inverse
+
+    @cached_property
+    def uptake(self) -> Array:
+        """P(S(z) = 1), of shape (2, b)."""
+        study, means = self.study, []
+        for arm, chance in enumerate(self.chances):
+            own = self._arm_weights * (study.treatment == arm)
+            total = own @ study.intermediate.astype(float)
+            if study.propensity is not None and not self.options.normalize:
+                # Ding and Lu's estimator for trials divides by the arms' plain proportions.
+                means.append(_divide(total, own.sum(axis=1)))
+            else:
+                total += np.einsum("bn,bn->b", self.weights - own, chance)
+                means.append(_divide(total, self.weights.sum(axis=1) * own.any(axis=1)))
+        return np.array(means)
+
+    def side(self, kind: str, arm: int, departure: Departure) -> tuple[Array, Array, Array]:
+        """Return a stratum's rows in an arm, their weights as shares, and their tilted outcomes."""
+        study, level = self.study, self.strata.level(kind, arm)
+        rows = np.flatnonzero((study.treatment == arm) & (study.intermediate == level))
+        chances = self.chances.take(rows, axis=-1)
+        part = Part.of(self.strata, kind, arm, chances, departure, self.options.cap)
+        weights = self._arm_weights.take(rows, axis=-1) * part.fraction
+        total = weights.sum(axis=1)
+        if not self.options.normalize:
+            share = self.strata.share(kind, self.uptake, departure.defier_ratio)
+            total = share * self.weights.sum(axis=1)
+        # The tilt goes on the outcome: normalising or regressing would undo it in the weights.
+        return rows, _divide(weights, total[:, None]), study.y[rows] * part.tilt
+
+    def _effect(self, kind: str, departure: Departure) -> Array:
+        sides = [self.side(kind, arm, departure) for arm in (0, 1)]
+        control, treated = ((weights * y).sum(axis=1) for _, weights, y in sides)
+        if not self.options.adjust:
+            return treated - control
+        design, center = self.study.design, np.nanmean(self.study.y)
+        slopes, profiles, sizes = [], [], []
+        for rows, weights, y in sides:
+            # Any coefficients keep the estimate consistent, so negative weights may be reflected.
+            size = np.abs(np.nan_to_num(weights))
+            coef = fit_glm(design[rows], y - center, size, family="gaussian").coef
+            coef[:, 0] += center
+            slopes.append(coef)
+            profiles.append(weights @ design[rows])
+            sizes.append(self.weights[:, rows].sum(axis=1, keepdims=True))
+        pooled = _divide(sizes[0] * profiles[0] + sizes[1] * profiles[1], sizes[0] + sizes[1])
+        shifts = [((pooled - x) * b).sum(axis=1) for x, b in zip(profiles, slopes, strict=True)]
+        return treated + shifts[1] - control - shifts[0]
+
+    def shares(self, kinds: tuple[str, ...], defier_ratio: float = 0.0) -> Array:
+        """Return the strata's shares, of shape (b, k)."""
+        return np.column_stack([self.strata.share(k, self.uptake, defier_ratio) for k in kinds])
+
+    def ratios(self, departure: Departure) -> Array:
+        """Return each effect times its stratum's share, then the shares, of shape (b, 2k)."""
+        kinds = estimands(self.strata, departure)
+        effects = np.column_stack([self._effect(kind, departure) for kind in kinds])
+        shares = self.shares(kinds, departure.defier_ratio)
+        return np.hstack([effects * shares, np.where(np.isnan(effects), np.nan, shares)])
+
+    def covariate_means(self, arm: int) -> Array:
+        """Return each stratum's weighted means of X in an arm, side by side."""
+        sides = [self.side(kind, arm, Departure()) for kind in estimands(self.strata, Departure())]
+        X = self.study.X
+        return np.hstack([_divide(w @ X[rows], w.sum(axis=1)[:, None]) for rows, w, _ in sides])
+
+    def rough_influence(self, departure: Departure) -> Array:
+        """Return the first weighting's influence on each effect, were the models known."""
+        kinds = estimands(self.strata, departure)
+        influence = np.zeros((len(self.study), len(kinds)))
+        for column, kind in enumerate(kinds):
+            for arm, sign in ((0, -1), (1, 1)):
+                rows, weights, y = self.side(kind, arm, departure)
+                residual = y - _divide((weights * y).sum(), weights.sum())
+                influence[rows, column] = sign * (weights * residual / self.weights[:, rows])[0]
+        return np.nan_to_num(influence)
