@@ -1,0 +1,45 @@
+"""From a study to doubly robust means: the two cross-fitted models and their scores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from skps.inference import Linearized
+from skps.inputs import Array, Study
+from skps.nuisance import CrossFitter
+
+from ._estimand import Cell, Estimand
+from ._means import augmented_mean, undo_centring
+from ._propensity import Weighting
+
+
+@dataclass(frozen=True, eq=False)
+class Augmentation:
+    """Out-of-fold propensities, and out-of-fold outcomes of shape (n, arms)."""
+
+    weighting: Weighting
+    regression: Array
+    normalize: bool
+
+    @classmethod
+    def fit(
+        cls,
+        fitter: CrossFitter,
+        estimand: Estimand,
+        *,
+        outcome_model: Any,
+        treatment_model: Any,
+        clip: float,
+        normalize: bool,
+    ) -> "Augmentation":
+        """Fit both models on the fitter's folds."""
+        weighting = Weighting.fit(fitter, treatment_model, estimand, clip)
+        outcome = fitter.regress("outcome_model", outcome_model, by=("treatment",))
+        return cls(weighting, outcome.values, normalize)
+
+    def mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
+        """Estimate a cell's mean by augmented inverse-probability weighting."""
+        weight = self.weighting.inverse(cell) * (subset & (study.treatment == cell.arm))
+        target = self.weighting.target_score(study, cell) * subset
+        regression = self.regression[:, cell.arm]
+        mean = augmented_mean(study, weight, regression, target, normalize=self.normalize)
+        return undo_centring(study, mean, weight, subset), weight

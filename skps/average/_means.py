@@ -1,0 +1,99 @@
+"""From the arms' means to inference on their contrasts."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from skps.inference import Linearized, Wald, cluster_sums, doubly_robust_means
+from skps.inputs import Array, InputError, Study
+
+from ._estimand import Cell, Estimand
+
+
+class Adjustment(Protocol):
+    """A fitted way of removing confounding."""
+
+    def mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
+        """Estimate a cell's mean in the rows of a mask; also give each row's weight in it."""
+
+
+def effective_size(weights: Array, cluster: Array | None = None) -> Array:
+    """Return Kish's (Σw)² / Σw² for each column, over clusters where there are some."""
+    totals = cluster_sums(weights, cluster)
+    return totals.sum(axis=0) ** 2 / (totals**2).sum(axis=0)
+
+
+def augmented_mean(
+    study: Study, weight: Array, regression: Array, target: Array, *, normalize: bool = True
+) -> Linearized:
+    """Average a regression over the ``target`` rows, and add the weighted mean of its residuals."""
+    used = np.abs(weight) > 1e-100
+    reciprocal = 1 / np.where(used, weight, 1)
+    columns = (used[:, None], reciprocal[:, None], regression[:, None])
+    return doubly_robust_means(
+        study.y, *columns, study.weights, normalize=normalize, tilt_score=target
+    )
+
+
+def undo_centring(study: Study, mean: Linearized, weight: Array, subset: Array) -> Linearized:
+    """Give back the degree of freedom that a subgroup's own mean takes from its residuals."""
+    if subset.all():
+        return mean
+    units = max(float(effective_size(weight * study.weights, study.cluster)), 2)
+    return Linearized(mean.value, mean.influence * np.sqrt(units / (units - 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class ArmMeans:
+    """The mean in each cell of an estimand, and the rows' weights in them, of shape (n, cells)."""
+
+    estimand: Estimand
+    means: Linearized
+    weights: Array
+
+    @classmethod
+    def estimate(
+        cls, study: Study, estimand: Estimand, adjustment: Adjustment, subset: Array | None = None
+    ) -> "ArmMeans":
+        """Apply an adjustment to every cell."""
+        subset = np.ones(len(study), dtype=bool) if subset is None else subset
+        means, weights = zip(
+            *(adjustment.mean(study, cell, subset) for cell in estimand.cells), strict=True
+        )
+        weighted = np.column_stack(weights) * study.weights[:, None]
+        for cell, used in zip(estimand.cells, (weighted != 0).T & subset, strict=True):
+            if estimand.scale != "difference":
+                _check_events(study.y[used], estimand, cell)
+        return cls(estimand, Linearized.stack(means), weighted)
+
+    def _design_df(self, study: Study) -> tuple[Array, Array]:
+        """The degrees of freedom of the means and of the contrasts, from the weights alone.
+
+        Those read off the influence function are too many just when the few units of a small arm
+        happen to agree, which is when the standard error is too small.
+        """
+        units = np.maximum(effective_size(self.weights, study.cluster), 2)
+        both = units[self.estimand.positions]
+        return units - 1, (1 / both).sum(axis=0) ** 2 / (1 / both**2 / (both - 1)).sum(axis=0)
+
+    def wald(self, study: Study) -> Wald:
+        """Return inference on the means."""
+        wald = self.means.wald(study)
+        return replace(wald, df=np.minimum(wald.df, self._design_df(study)[0]))
+
+    def contrasts(self, study: Study) -> Wald:
+        """Return inference on the contrasts."""
+        log = self.estimand.scale != "difference"
+        wald = self.estimand.contrast(self.means).wald(study, log=log)
+        return replace(wald, df=np.minimum(wald.df, self._design_df(study)[1]))
+
+
+def _check_events(y: Array, estimand: Estimand, cell: Cell) -> None:
+    """Refuse a ratio to an arm with no events, whose fitted mean is only rounding error."""
+    for value in (0, 1) if estimand.scale == "odds_ratio" else (0,):
+        if (y == value).all():
+            raise InputError(
+                f"scale={estimand.scale!r} has no finite logarithm: y is {value} in all "
+                f"{len(y):,} rows of arm {estimand.arms[cell.arm]!r}. Use scale='difference'."
+            )

@@ -1,0 +1,73 @@
+"""Propensity scores, and the weights that they give for an estimand."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skps.inputs import Array, Study
+from skps.nuisance import BoostingLearner, CrossFitter, Propensity, check_predictability
+
+from ._estimand import Cell, Estimand
+
+_SCREENED_ROWS = 1_000
+
+
+@dataclass(frozen=True, eq=False)
+class Weighting:
+    """Each arm's probability as fitted, the same as a divisor, and where clipping parts them."""
+
+    estimand: Estimand
+    propensity: Array
+    divisor: Array
+    clipped: Array
+
+    @classmethod
+    def fit(cls, fitter: CrossFitter, model: Any, estimand: Estimand, clip: float) -> "Weighting":
+        """Estimate and check the propensities, unless they are known."""
+        study = fitter.study
+        if study.propensity is not None:
+            known = fitter.propensity(model).values
+            return cls(estimand, known, known, np.zeros(known.shape, dtype=bool))
+        fitted = np.maximum(fitter.classify("treatment_model", model, "treatment").values, 1e-12)
+        check_predictability(study, fitted)
+        # A small probability that nothing is divided by needs neither clipping nor a warning.
+        divisors = estimand.divisors
+        at_risk = np.where(divisors, fitted, np.maximum(fitted, max(clip, 0.01)))
+        safe = Propensity.clip(study, at_risk, clip)
+        clipped = safe.clipped[:, None] & divisors & (safe.values > fitted)
+        return cls(estimand, fitted, np.where(clipped, safe.values, fitted), clipped)
+
+    def inverse(self, cell: Cell) -> Array:
+        """Return h(X) / π(X): the weight that each row would have, were it in the cell's arm."""
+        if cell.arm == cell.focal:
+            return np.ones(len(self.propensity))
+        return self.estimand.tilt(cell, self.propensity)[0] / self.divisor[:, cell.arm]
+
+    def target(self, study: Study, cell: Cell) -> Array:
+        """Return each row's weight in the target population."""
+        if cell.focal is None:
+            return self.estimand.tilt(cell, self.propensity)[0]
+        return 1.0 * (study.treatment == cell.focal)
+
+    def target_score(self, study: Study, cell: Cell) -> Array:
+        """Return ``target``, plus the term that cancels the first-order error of a fitted tilt."""
+        target = self.target(study, cell)
+        if self.estimand.name != "overlap" or study.propensity is not None:
+            return target
+        return (target / self.propensity[np.arange(len(study)), study.treatment]) ** 2
+
+
+def screen_treatment(study: Study) -> None:
+    """Refuse a treatment set by a rule that a logit cannot see, such as a band of ages."""
+    if study.propensity is not None or not study.X.shape[1]:
+        return
+    rng = np.random.default_rng(0)
+    counts = np.bincount(study.treatment)
+    # A rare arm keeps more than its share, so that there is something to learn from.
+    sizes = np.maximum(counts * _SCREENED_ROWS // len(study), 100)
+    rows = [rng.permutation(np.flatnonzero(study.treatment == k))[:m] for k, m in enumerate(sizes)]
+    sample = study.take(np.sort(np.concatenate(rows)))
+    learner = BoostingLearner(15, learning_rate=0.6, max_leaf_nodes=6, min_samples_leaf=5)
+    fitted = CrossFitter(sample, 2, 0).classify("treatment_model", learner, "treatment")
+    check_predictability(sample, fitted.values)

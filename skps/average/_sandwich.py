@@ -1,0 +1,94 @@
+"""The error that fitting a linear model or a logit passes on to a mean."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skps.inference import Linearized, cluster_sums
+from skps.inputs import Array, InputError, Study
+from skps.nuisance import LinearLearner, resolve_learner, weighted_gram
+
+from ._estimand import Cell
+from ._propensity import Weighting
+
+# The bound of Fay and Graubard (2001): no residual is more than doubled.
+_MAX_LEVERAGE = 0.75
+
+
+def check_linear(name: str, model: Any) -> None:
+    """Refuse a model whose bias and variance the sandwich formula does not describe."""
+    if not isinstance(resolve_learner(name, model), LinearLearner):
+        raise InputError(
+            f"{name}={model!r} cannot be used alone: the bias of a flexible or penalised model "
+            f"would go straight into the effect. Give it to skps.DoublyRobustACE, or keep "
+            f"{name}='linear' (least squares or a logit) and add curves or products to X."
+        )
+
+
+def inverse_root(gram: Array) -> Array:
+    """Return R such that R Rᵀ is the pseudo-inverse of a positive semi-definite matrix."""
+    values, vectors = np.linalg.eigh(gram)
+    kept = values > 1e-10 * values.max(initial=0)
+    return vectors[:, kept] / np.sqrt(values[kept])
+
+
+def undo_leverage(study: Study, rows: Array, basis: Array, residual: Array) -> Array:
+    """Multiply the residuals of a fit by (I − H)^(−1/2), a cluster at a time: HC2 or CR2.
+
+    H is ``basis @ basis.T``, on the positions ``rows``. This replaces the correction for centring
+    that the variance routine makes, which is therefore cancelled.
+    """
+    share = cluster_sums(study.weights, study.cluster) / len(study)
+    if study.cluster is None:
+        leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), _MAX_LEVERAGE)
+        return residual * np.sqrt((1 - share[rows]) / (1 - leverage))
+    cluster = study.cluster[rows]
+    sizes = np.bincount(cluster)[cluster]
+    order = np.lexsort([cluster, sizes])
+    adjusted = residual.copy()
+    for size in np.unique(sizes):
+        members = order[sizes[order] == size].reshape(-1, size)
+        directions, lengths, _ = np.linalg.svd(basis[members], full_matrices=False)
+        gain = 1 / np.sqrt(1 - np.minimum(lengths**2, _MAX_LEVERAGE)) - 1
+        along = np.einsum("gik,gi->gk", directions, residual[members])
+        adjusted[members] += np.einsum("gik,gk->gi", directions, gain * along)
+    return adjusted * np.sqrt(1 - share[cluster])
+
+
+@dataclass(frozen=True, eq=False)
+class FittedLogit:
+    """Propensities from a multinomial logit, and the inverse root of its information."""
+
+    weighting: Weighting
+    root: Array
+
+    @classmethod
+    def around(cls, study: Study, weighting: Weighting) -> "FittedLogit":
+        """Find the information at the fitted propensities."""
+        chance, design = weighting.propensity[:, 1:].T, study.design
+        unit = np.eye(len(chance))[..., None]
+        blocks = [
+            list(weighted_gram(design, study.weights * own * (unit[k] - chance)))
+            for k, own in enumerate(chance)
+        ]
+        return cls(weighting, inverse_root(np.block(blocks)))
+
+    def mean(self, study: Study, values: Array, elasticity: Array) -> Linearized:
+        """Average values that depend on the propensities, given ∂ log value / ∂ log π."""
+        mean = Linearized.mean(values, study.weights)
+        if study.propensity is not None or not elasticity.any():
+            return mean
+        chance, design = self.weighting.propensity, study.design
+        slope = (elasticity - chance * elasticity.sum(axis=1, keepdims=True))[:, 1:]
+        gradient = (slope * (study.weights * values)[:, None]).T @ design
+        direction = (self.root @ (gradient.ravel() @ self.root)).reshape(gradient.shape)
+        residual = (study.treatment[:, None] == np.arange(chance.shape[1])) - chance
+        passed_on = np.einsum("ik,ik->i", design @ direction.T, residual[:, 1:])
+        return Linearized(mean.value, mean.influence + passed_on[:, None])
+
+    def target_mean(self, study: Study, cell: Cell, values: Array) -> Linearized:
+        """Average the values times each row's weight in the target population."""
+        weighting = self.weighting
+        elasticity = weighting.estimand.tilt(cell, weighting.propensity)[1] * (cell.focal is None)
+        return self.mean(study, weighting.target(study, cell) * values, elasticity)

@@ -1,0 +1,103 @@
+"""Effects within the levels of a variable, and the test that they differ."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import fdtrc
+
+from skps.inference import Linearized, Result, Wald, pool_repeats
+from skps.inputs import Array, InputError, Levels, Study, check_alpha, check_complete
+
+from ._balance import by_contrast
+from ._estimand import Estimand
+from ._means import Adjustment, ArmMeans
+
+_MAX_LEVELS = 60
+_MIN_ARM = 5
+
+
+def subgroup_table(
+    study: Study,
+    estimand: Estimand,
+    adjustments: Sequence[Adjustment],
+    by: Any,
+    alpha: float,
+    simultaneous: bool,
+) -> pd.DataFrame:
+    """Tabulate each contrast at each level of ``by``."""
+    check_alpha(alpha)
+    levels, codes = _read_levels(study, by)
+    wald = pool_repeats([_joint(study, estimand, each, levels, codes) for each in adjustments])
+    n_tests = len(wald.center) if simultaneous else 1
+    n_units = len(study) if study.cluster is None else study.cluster.max() + 1
+    tables = []
+    for own in np.arange(len(wald.center)).reshape(len(levels), -1).T:
+        df = np.asarray(wald.df)[own]
+        part = Wald(wald.center[own], wald.covariance[np.ix_(own, own)], df, wald.log)
+        extra = {"n_rows": np.bincount(codes), "p_heterogeneity": heterogeneity(part, n_units)}
+        table = Result(levels, part, extra).summary(-np.expm1(np.log1p(-alpha) / n_tests))
+        with np.errstate(divide="ignore"):
+            table["p_value"] = -np.expm1(n_tests * np.log1p(-table["p_value"].to_numpy()))
+        tables.append(table)
+    return by_contrast(study, tables)
+
+
+def heterogeneity(wald: Wald, n_units: int) -> float:
+    """Return the p-value of Hotelling's test that all the estimates have the same mean.
+
+    The covariance has the degrees of freedom of Welch's analysis of variance, but fewer than the
+    number of independent units.
+    """
+    rank = len(wald.center) - 1
+    steps = np.diff(np.eye(rank + 1), axis=0)
+    gaps = steps @ wald.center
+    statistic = gaps @ np.linalg.pinv(steps @ wald.covariance @ steps.T, hermitian=True) @ gaps
+    variance = np.diag(wald.covariance)
+    precision = 1 / np.maximum(variance, 1e-12 * variance.max())
+    noise = np.sum((1 - precision / precision.sum()) ** 2 / wald.df)
+    df = min(rank * (rank + 2) / (3 * noise), n_units - 1)
+    rest = df - rank + 1
+    return float(fdtrc(rank, rest, statistic * rest / (df * rank))) if rest > 0 else np.nan
+
+
+def _read_levels(study: Study, by: Any) -> tuple[pd.Index, Array]:
+    values = study.variable("by", by)
+    check_complete("by", values, "Give those rows a label of their own.")
+    if not 2 <= (count := values.nunique()) <= _MAX_LEVELS:
+        raise InputError(
+            f"by has {count:,} distinct values, but needs 2 to {_MAX_LEVELS}. Group a continuous "
+            "variable with pandas.qcut, or use skps.RLearner."
+        )
+    levels = Levels.learn(values)
+    name = by if np.ndim(by) == 0 else getattr(by, "name", None)
+    index = pd.Index(levels.labels, name="level" if name is None else name, tupleize_cols=False)
+    return index, levels.encode("by", values)
+
+
+def _check_arms(study: Study, subset: Array) -> None:
+    for arm, label in enumerate(study.labels("treatment")):
+        rows = subset & (study.treatment == arm)
+        if rows.sum() < _MIN_ARM:
+            raise InputError(f"Arm {label!r} has {rows.sum()} rows, and needs {_MIN_ARM}.")
+        if study.cluster is not None and np.ptp(study.cluster[rows]) == 0:
+            raise InputError(f"Arm {label!r} lies in 1 cluster, and needs 2.")
+
+
+def _joint(
+    study: Study, estimand: Estimand, adjustment: Adjustment, levels: pd.Index, codes: Array
+) -> Wald:
+    """Estimate every contrast at every level, with their joint covariance."""
+    parts, df = [], []
+    for code, level in enumerate(levels):
+        try:
+            _check_arms(study, codes == code)
+            fit = ArmMeans.estimate(study, estimand, adjustment, codes == code)
+            parts.append(estimand.contrast(fit.means))
+        except InputError as error:
+            raise InputError(f"At level {level!r} of by: {error} Or change the levels.") from None
+        df.append(fit.contrasts(study).df)
+    wald = Linearized.stack(parts).wald(study, log=estimand.scale != "difference")
+    return replace(wald, df=np.concatenate(df))

@@ -1,0 +1,124 @@
+"""Inverse-probability weighting."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skps.inference import Linearized
+from skps.inputs import Array, Study, check_option
+from skps.nuisance import CrossFitter
+
+from ._base import AverageEffect, warn_if_crowded
+from ._estimand import Cell, Estimand
+from ._means import undo_centring
+from ._propensity import Weighting, screen_treatment
+from ._sandwich import FittedLogit, check_linear, inverse_root, undo_leverage
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighting:
+    """Weighted means, with the error of the logit that gave the weights."""
+
+    logit: FittedLogit
+    normalize: bool
+
+    def stacked_mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
+        """Estimate a cell's mean, with the influence function of the stacked equations."""
+        logit, weighting = self.logit, self.logit.weighting
+        weight = weighting.inverse(cell) * (subset & (study.treatment == cell.arm))
+        elasticity = weighting.estimand.tilt(cell, weighting.propensity)[1]
+        elasticity[:, cell.arm] -= (cell.arm == cell.focal) | ~weighting.clipped[:, cell.arm]
+        total = logit.mean(study, weight * study.y, elasticity)
+        if self.normalize:
+            return total / logit.mean(study, weight, elasticity), weight
+        return total / logit.target_mean(study, cell, subset), weight
+
+    def mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
+        """Estimate a cell's mean, with the influence corrected for a small sample.
+
+        Fitting the weights balances the covariates, and so shrinks an arm's residuals as a
+        weighted regression on them would. The correction uses that regression's leverages.
+        """
+        mean, weight = self.stacked_mean(study, cell, subset)
+        rows = np.flatnonzero(study.treatment == cell.arm)
+        covariates = study.design[rows] if study.propensity is None else np.ones((len(rows), 1))
+        root = np.sqrt(self.logit.weighting.inverse(cell) * study.weights)[rows]
+        basis = covariates * root[:, None]
+        basis = basis @ inverse_root(basis.T @ basis)
+        influence = mean.influence.copy()
+        scale = study.weights[rows]
+        influence[rows, 0] = undo_leverage(study, rows, basis, influence[rows, 0] * scale) / scale
+        return undo_centring(study, Linearized(mean.value, influence), weight, subset), weight
+
+
+class InverseProbabilityACE(AverageEffect):
+    """The average causal effect by inverse-probability weighting.
+
+    The estimand is E[Y(a)] − E[Y(control)] for each arm a. It is identified if X holds every
+    confounder and every arm can occur at every X. With π(X) = P(arm a | X),
+
+        E[Y(a)] = E[1{arm a} Y / π(X)] / E[1{arm a} / π(X)].
+
+    π is known, or else a logit in the columns of X, **which must be the right model**. The
+    standard error stacks the logit's estimating equations with those of the means, and corrects
+    for leverage. For flexible models, use :class:`DoublyRobustACE`.
+
+    Parameters
+    ----------
+    estimand, scale, clip, control
+        As in :class:`DoublyRobustACE`.
+    treatment_model : "linear", default="linear"
+        An unpenalised logit; multinomial for more than two arms. Other models are refused.
+    normalize : bool, default=True
+        Divide by the sum of the weights (Hájek) and not by the population's size
+        (Horvitz-Thompson).
+
+    Attributes
+    ----------
+    propensity_, treatment_, weights_, n_clipped_
+        As in :class:`DoublyRobustACE`.
+
+    References
+    ----------
+    Lunceford and Davidian (2004), Statistics in Medicine 23.
+
+    Examples
+    --------
+    >>> import skps
+    >>> data = skps.datasets.load_nhefs()
+    >>> model = skps.InverseProbabilityACE().fit(data.X, data.y, treatment=data.treatment)
+    >>> model.effect().round(1).tolist()
+    [3.3]
+    """
+
+    def __init__(
+        self,
+        *,
+        estimand: str = "ate",
+        scale: str = "difference",
+        treatment_model: Any = "linear",
+        normalize: bool = True,
+        clip: float = 0.01,
+        control: Any = None,
+    ) -> None:
+        self.estimand = estimand
+        self.scale = scale
+        self.treatment_model = treatment_model
+        self.normalize = normalize
+        self.clip = clip
+        self.control = control
+
+    def _fit(self, study: Study) -> None:
+        estimand = Estimand.read(self.estimand, self.scale, study)
+        check_option("normalize", self.normalize, (True, False))
+        check_linear("treatment_model", self.treatment_model)
+        fitter = CrossFitter(study, None, self._seed)
+        weighting = Weighting.fit(fitter, self.treatment_model, estimand, self.clip)
+        screen_treatment(study)
+        if study.propensity is None:
+            warn_if_crowded(study, "treatment_model", "Use skps.DoublyRobustACE.")
+        reweighting = Reweighting(FittedLogit.around(study, weighting), self.normalize)
+        self._finish(study, estimand, [reweighting], weighting.propensity)
+        self._nuisances = fitter.fitted
+        self.n_clipped_ = int(weighting.clipped.any(axis=1).sum())
