@@ -1,0 +1,226 @@
+"""The estimator of principal effects from an auxiliary variable."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import solve_triangular
+from sklearn.utils.validation import check_is_fitted
+
+from skps.inference import EffectEstimator, Inference, Linearized, Result, Wald, pool_repeats
+from skps.inputs import (
+    Array,
+    AssumptionWarning,
+    Needs,
+    Seed,
+    Study,
+    WeakIdentificationWarning,
+    check_number,
+    check_option,
+    listing,
+    warn,
+)
+
+from .._cells import CellEstimator, tally
+from .._inequalities import binding_p_value
+from ._distance import Distance
+from ._model import MomentModel
+from ._moments import check_monotonicity, choose_model, level_moments
+from ._profile import Optimum, Profile
+
+_BINARY_NAMES = {
+    (0, 1): "complier",
+    (0, 0): "never_taker",
+    (1, 1): "always_taker",
+    (1, 0): "defier",
+}
+
+
+class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
+    """Principal effects from a discrete auxiliary variable, or from several trials.
+
+    The estimands are E[Y(1) − Y(0) | U] in the strata U = (S(0), S(1)) of a discrete
+    intermediate. Neither the exclusion restriction nor principal ignorability is assumed. Instead,
+    the variable W given as ``auxiliary`` changes the mixture of strata but not their mean
+    outcomes, and the treatment is unconfounded given W and X. With π_ul the share of stratum u
+    at W = l and δ_zu its mean in arm z,
+
+        P(S = s | z, l) = Σ π_ul   and   E[Y·1{S = s} | z, l] = Σ π_ul δ_zu,
+
+    over the strata with S(z) = s. These are solved by efficient minimum distance, with shares
+    nonnegative and means within the outcome's range. The mixtures must differ enough between the
+    levels (the rank condition). A binary intermediate needs two levels with monotonicity and
+    three without; one that is constant under control needs as many as it has values. Intervals
+    come from the profile of the distance, and widen as identification weakens.
+
+    Strata of a binary intermediate are ``complier``, ``never_taker``, ``always_taker`` and
+    ``defier``; others are named as in ``"low to high"``. Those that would fall in an empty cell
+    are left out.
+
+    Parameters
+    ----------
+    monotonicity : bool, default=True
+        Assume that the treatment never lowers the intermediate.
+    n_init : int, default=10
+        Starting points, where the intermediate alone does not fix the shares.
+    outcome_model, intermediate_model, treatment_model : {"boosting", "forest", "linear"} or model
+        Models that adjust each level's moments for X, doubly robustly. X may be None in trials.
+    cv, n_repeats, clip, control, n_jobs, random_state, verbose
+        As on every estimator.
+
+    Attributes
+    ----------
+    strata_ : DataFrame
+        The strata's overall shares, in the shape of ``summary``.
+    shares_, means_ : DataFrame
+        The shares within each auxiliary level, and each stratum's mean outcome in each arm.
+    fit_test_ : Series
+        The ``statistic``, ``df`` and ``p_value`` of the test that one set of means fits every
+        level. Without spare moments there is nothing to test, and ``p_value`` is NaN.
+
+    Notes
+    -----
+    The ``strength`` column of ``summary`` checks the rank condition for each effect. Like a
+    first-stage F statistic, it is near 1 when the mixtures differ only by chance.
+
+    References
+    ----------
+    Jiang, Ding and Geng (2016), Principal causal effect identification and surrogate end point
+    evaluation by multiple trials.
+
+    Examples
+    --------
+    >>> import skps
+    >>> data = skps.datasets.make_multiple_trials(20_000, random_state=0)
+    >>> roles = {role: data[role] for role in ("treatment", "intermediate", "auxiliary")}
+    >>> model = skps.AuxiliaryPrincipalEffect().fit(None, data.y, **roles)
+    >>> bool((model.effect() - data.truth).abs().max() < 0.1)
+    True
+    """
+
+    monotonicity: bool
+    n_init: int
+    _needs = Needs(required=("intermediate", "auxiliary"), intermediate="ordered")
+
+    def __init__(
+        self,
+        *,
+        monotonicity: bool = True,
+        n_init: int = 10,
+        outcome_model: Any = "boosting",
+        intermediate_model: Any = "boosting",
+        treatment_model: Any = "boosting",
+        cv: Any = 5,
+        n_repeats: int = 1,
+        clip: float = 0.01,
+        control: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _fit(self, study: Study) -> None:
+        check_option("monotonicity", self.monotonicity, (True, False))
+        check_number("n_init", self.n_init, 1, integer=True)
+        model = choose_model(study, self.monotonicity)
+        center = float(np.average(study.y, weights=study.weights))
+        unit = float(np.average((study.y - center) ** 2, weights=study.weights)) ** 0.5
+        moments = pool_repeats(
+            [level_moments(study, law, model.cells, center, unit) for law in self._laws(study)]
+        )
+        if self.monotonicity:
+            check_monotonicity(study, model, moments)
+        distance = _distance(study, model, moments, (study.y - center) / unit)
+        self._optimum = Optimum(distance, self._search(distance), float(moments.df))
+        self._unit, self._names = unit, _stratum_names(study, model.strata)
+
+        profile = self._profile(np.eye(len(self._names)))
+        self._result = Result(self._names, profile, {"strength": profile.strength})
+        shares, means = model.split(self._optimum.modes[0][0])
+        self._shares = Result(self._names, _share_profile(study, self._optimum, shares))
+        shares = shares / shares.sum(axis=1, keepdims=True)
+        self.shares_ = pd.DataFrame(shares, list(study.labels("auxiliary")), self._names)
+        self.means_ = pd.DataFrame(center + unit * means.T, self._names, self.treatment_levels_)
+        self.fit_test_ = _test_fit(self._optimum)
+        if weak := [n for n, f in zip(self._names, profile.strength, strict=True) if f < 5]:
+            warn(
+                f"The rank condition is weak for {listing(weak)} (strength "
+                f"{profile.strength.min():.1f}): such a stratum is rare, or its share barely "
+                f"varies over the {model.n_levels} levels of auxiliary. Rely on the intervals, not "
+                "the estimates; levels that differ more would narrow them.",
+                WeakIdentificationWarning,
+            )
+
+    @property
+    def strata_(self) -> pd.DataFrame:
+        """The strata's overall shares, in the shape of ``summary``."""
+        check_is_fitted(self)
+        return self._shares.summary()
+
+    def _search(self, distance: Distance) -> list[tuple[Array, float]]:
+        """Return the distinct local minima that an interval could reach, best first."""
+        model = distance.model
+        n_starts = 1 if model.shares_observed else self.n_init
+        odds = np.random.default_rng(self._seed).lognormal(size=(n_starts, len(model.strata)))
+        odds[0] = 1
+        starts = [model.start(distance.observed, row) for row in odds]
+        found = sorted((distance.minimise(x) for x in starts), key=lambda mode: mode[1])
+        modes = [distance.minimise(found[0][0], tolerance=1e-10)]
+        for x, value in found[1:]:
+            near = value < modes[0][1] + 25 + 2 * model.n_spare
+            if near and all(np.abs(x - other).max() > 0.1 for other, _ in modes):
+                modes.append((x, value))
+        return modes
+
+    def _profile(self, weights: Array) -> Profile:
+        """Profile sums of the effects, with a row of ``weights`` for each."""
+        distance = self._optimum.distance
+        rows = np.hstack([np.zeros((len(weights), distance.model.n_shares)), -weights, weights])
+        reach = float(np.abs(weights).sum(axis=1).max() * (distance.high - distance.low)[-1])
+        return Profile(self._optimum, rows, np.zeros(len(rows)), (-reach, reach), self._unit)
+
+    def _sum_of_effects(self, weights: Mapping[str, float]) -> Inference:
+        return self._profile(np.array([[weights.get(name, 0.0) for name in self._names]]))
+
+
+def _stratum_names(study: Study, strata: Array) -> list[str]:
+    labels = study.labels("intermediate")
+    if len(labels) == 2:
+        return [_BINARY_NAMES[control, treated] for control, treated in strata]
+    return [f"{labels[control]} to {labels[treated]}" for control, treated in strata]
+
+
+def _distance(study: Study, model: MomentModel, moments: Wald, standardized: Array) -> Distance:
+    # An empty cell has no sample variance, yet its chance may be a few rows in n.
+    granularity = np.tile(1 / tally(study).sum(axis=2)[:, model.cells[:, 0]], 2).ravel()
+    root = np.linalg.cholesky(moments.covariance + np.diag(granularity**2))
+    whitener = solve_triangular(root, np.eye(len(root)), lower=True)
+    sizes = [model.n_shares, 2 * len(model.strata)]
+    low, high = np.repeat([[0, standardized.min()], [1, standardized.max()]], sizes, axis=1)
+    return Distance(model, moments.center, whitener, low, high)
+
+
+def _share_profile(study: Study, optimum: Optimum, shares: Array) -> Profile:
+    """Average the shares over the levels, whose sizes are estimates too."""
+    sizes = np.bincount(study.auxiliary, study.weights) / len(study)
+    rows = np.kron(np.r_[sizes, 0, 0], np.eye(shares.shape[1]))
+    slack = Linearized.mean(shares[study.auxiliary], study.weights).wald(study).std_error
+    return Profile(optimum, rows / (sizes @ shares).sum(), slack, (0.0, 1.0))
+
+
+def _test_fit(optimum: Optimum) -> pd.Series:
+    distance, (x, statistic) = optimum.distance, optimum.modes[0]
+    # A parameter held at the edge of its range frees a moment.
+    free = (x > distance.low + 1e-9) & (x < distance.high - 1e-9)
+    df = distance.model.n_spare + int((~free).sum())
+    p_value = binding_p_value(statistic, df, optimum.df) if df else np.nan
+    if p_value < 0.01:
+        warn(
+            f"One set of stratum means does not fit all {distance.model.n_levels} levels of "
+            f"auxiliary (χ² = {statistic:.1f} on {df} degrees of freedom, p = {p_value:.1g}). The "
+            "levels may affect y directly, or monotonicity may fail. Keep the comparable levels.",
+            AssumptionWarning,
+        )
+    return pd.Series({"statistic": statistic, "df": df, "p_value": p_value})

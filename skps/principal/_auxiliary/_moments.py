@@ -1,0 +1,100 @@
+"""From the rows to each level's moments, and the checks that they can identify anything."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from skps.inference import Wald, influence_covariance
+from skps.inputs import Array, InputError, MonotonicityWarning, NotIdentifiedError, Study, warn
+
+from .._cells import CellLaw, tally
+from ._model import MomentModel
+
+_MOST_PARAMETERS = 300
+
+
+def choose_model(study: Study, monotonicity: bool) -> MomentModel:
+    """List the strata that the occupied cells allow, and refuse too few or too many levels."""
+    counts = tally(study).sum(axis=0)
+    cells = np.argwhere(counts > 0)
+    pairs = np.outer(*(counts > 0))
+    strata = np.argwhere(np.triu(pairs) if monotonicity else pairs)
+    if counts.shape[1] == 2:
+        order = [(0, 1), (0, 0), (1, 1), (1, 0)]
+        strata = np.array(sorted(map(tuple, strata), key=order.index)).reshape(-1, 2)
+    model = MomentModel(strata, cells, len(study.labels("auxiliary")))
+    for z, s in cells[~model.incidence.any(axis=1)]:
+        raise NotIdentifiedError(
+            f"No stratum with S(1) ≥ S(0) can produce the {counts[z, s]:,} rows of arm "
+            f"{study.labels('treatment')[z]!r} with intermediate "
+            f"{study.labels('intermediate')[s]!r}. If the treatment lowers the intermediate, "
+            "reverse its order; otherwise give monotonicity=False."
+        )
+    if model.n_shares > _MOST_PARAMETERS:
+        raise InputError(
+            f"auxiliary has {model.n_levels:,} levels for {len(strata)} strata: "
+            f"{model.n_shares:,} shares, where at most {_MOST_PARAMETERS} can be fitted. Merge "
+            "levels of auxiliary or of intermediate."
+        )
+    if not model.is_identified():
+        more = range(model.n_levels + 1, _MOST_PARAMETERS // len(strata) + 1)
+        least = next((k for k in more if replace(model, n_levels=k).is_identified()), None)
+        need = f"need at least {least}" if least else "cannot be told apart by any usable number"
+        raise NotIdentifiedError(
+            f"auxiliary has too few levels: it has {model.n_levels}, and these {len(strata)} "
+            f"strata {need} (the rank condition). Give more levels or trials, merge levels of "
+            f"intermediate{'' if monotonicity else ', or give monotonicity=True'}."
+        )
+    return model
+
+
+def level_moments(study: Study, law: CellLaw, cells: Array, center: float, unit: float) -> Wald:
+    """Estimate the cells' chances and standardized totals within each auxiliary level."""
+    chances, totals = (scores[:, cells[:, 0], cells[:, 1]] for scores in law.scores(study))
+    scores = np.hstack([chances, (totals - center * chances) / unit])
+    level, weights = study.auxiliary, study.weights
+    members = np.split(np.argsort(level, kind="stable"), np.bincount(level).cumsum()[:-1])
+    means = np.array([weights[rows] @ scores[rows] / weights[rows].sum() for rows in members])
+    scores -= means[level]
+    if study.cluster is None:
+        blocks = [influence_covariance(scores[rows], weights[rows])[0] for rows in members]
+        return Wald(means.ravel(), block_diag(*blocks), len(study) - len(members))
+
+    n_clusters = study.cluster.max() + 1
+    pair = study.cluster * len(members) + level
+    mass = np.bincount(pair, weights, n_clusters * len(members)).reshape(n_clusters, -1)
+    _check_clusters(study, mass, scores.shape[1])
+    share = mass / mass.sum(axis=0)
+    sums = np.column_stack([np.bincount(pair, weights * column, mass.size) for column in scores.T])
+    # A cluster pulls its level's mean by its share of that level, which hides as much variance.
+    influence = sums / (mass.sum(axis=0) * np.sqrt(1 - share)).reshape(-1, 1)
+    influence = influence.reshape(n_clusters, -1)
+    return Wald(means.ravel(), influence.T @ influence, n_clusters - 1)
+
+
+def _check_clusters(study: Study, mass: Array, per_level: int) -> None:
+    counts = np.count_nonzero(mass, axis=0)
+    if counts.min() <= per_level or len(mass) <= per_level * len(counts):
+        raise InputError(
+            f"cluster has {len(mass):,} clusters, {counts.min():,} of them in auxiliary level "
+            f"{study.labels('auxiliary')[counts.argmin()]!r}. Weighing the moments needs more than "
+            f"{per_level} in each level and {per_level * len(counts)} in all. Merge levels; if the "
+            "clusters are the trials themselves, leave cluster out."
+        )
+
+
+def check_monotonicity(study: Study, model: MomentModel, moments: Wald) -> None:
+    """Warn if, in some level, the treatment makes low values of the intermediate commoner."""
+    z, s = model.cells.T
+    below = (s <= np.arange(s.max())[:, None]) * (2 * z - 1)
+    rows = np.kron(np.eye(model.n_levels), np.hstack([below, 0 * below]))
+    rise = Wald(rows @ moments.center, rows @ moments.covariance @ rows.T, moments.df)
+    against = (rise.center > 1e-9) & (rise.p_value / 2 < 0.01 / len(rows))
+    if count := int(against.reshape(model.n_levels, -1).any(axis=1).sum()):
+        warn(
+            f"The treatment lowers intermediate in {count} of the {model.n_levels} levels of "
+            f"auxiliary, such as {study.labels('auxiliary')[against.argmax() // len(below)]!r}. "
+            "Give monotonicity=False, or reverse the order of intermediate if it does so in all.",
+            MonotonicityWarning,
+        )

@@ -1,0 +1,185 @@
+"""Models of the observed cells (arm by level of the intermediate), and their robust scores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skps.inputs import Array, InputError, NotIdentifiedError, Seed, Study, listing, spawn_seed
+from skps.nuisance import (
+    CrossFitter,
+    NuisanceScore,
+    Propensity,
+    check_predictability,
+    resolve_learner,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class CellLaw:
+    """The law of the observed data given each row's covariates.
+
+    Attributes
+    ----------
+    arm : ndarray of shape (n, 2)
+        P(Z = z | X).
+    level : ndarray of shape (n, 2, k)
+        P(S = s | Z = z, X). Without an intermediate, k is 1.
+    mean : ndarray of shape (n, 2, k)
+        E[Y | Z = z, S = s, X]; the overall mean for an empty cell.
+    """
+
+    arm: Array
+    level: Array
+    mean: Array
+
+    def inverse_arm(self, study: Study) -> Array:
+        """Return 1{Z = z}/P(Z = z | X), of shape (n, 2)."""
+        return np.eye(2)[study.treatment] / self.arm
+
+    def scores(self, study: Study) -> tuple[Array, Array]:
+        """Return doubly robust scores (n, 2, k) of P{S(z) = s} and of E[Y(z)·1{S(z) = s}]."""
+        inverse = self.inverse_arm(study)[:, :, None]
+        member = np.eye(self.level.shape[2])[study.intermediate][:, None]
+        total = self.level * self.mean
+        return (
+            self.level + inverse * (member - self.level),
+            total + inverse * (member * study.y[:, None, None] - total),
+        )
+
+
+class CellEstimator(NuisanceScore):
+    """Base class of the estimators that start from cross-fitted models of the cells."""
+
+    outcome_model: Any
+    intermediate_model: Any
+    treatment_model: Any
+    cv: Any
+    n_repeats: int
+    clip: float
+    control: Any
+    n_jobs: int | None
+    verbose: bool
+
+    def __init__(
+        self,
+        *,
+        outcome_model: Any = "boosting",
+        intermediate_model: Any = "boosting",
+        treatment_model: Any = "boosting",
+        cv: Any = 5,
+        n_repeats: int = 1,
+        clip: float = 0.01,
+        control: Any = None,
+        n_jobs: int | None = None,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self._store(locals())
+
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's arguments unchanged, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _fitters(self, study: Study) -> Iterator[CrossFitter]:
+        for repeat in range(1 if self.cv is None else self.n_repeats):
+            seed = spawn_seed(self._seed, repeat)
+            yield CrossFitter(study, self.cv, seed, n_jobs=self.n_jobs, verbose=self.verbose)
+
+    def _laws(self, study: Study, *, pool_arms: bool = False) -> Iterator[CellLaw]:
+        """Fit the models on each split, within the levels of any auxiliary variable.
+
+        With ``pool_arms``, both arms share the outcome's model.
+        """
+        _check_both_arms(study)
+        self._nuisances = {}
+        if study.X.shape[1] == 0:
+            for name, model in self.get_params(deep=False).items():
+                if name.endswith("_model"):
+                    resolve_learner(name, model)
+            yield _tabulate(study, pool_arms)
+            return
+        by = ("treatment",)[pool_arms:] + ("intermediate",)[: len(study.intermediate)]
+        for fitter in self._fitters(study):
+            arm, level = self._assignment(fitter)
+            mean = fitter.regress("outcome_model", self.outcome_model, "y", _within(study) + by)
+            means = _own(study, mean.values).reshape(len(study), -1, level.shape[2])
+            self._nuisances = fitter.fitted
+            means = np.nan_to_num(means, nan=study.y.mean())
+            yield CellLaw(arm, level, np.broadcast_to(means, level.shape))
+
+    def _assignment(self, fitter: CrossFitter) -> tuple[Array, Array]:
+        """Fit the chances of each arm, and of each level of the intermediate in each arm."""
+        study = fitter.study
+        if study.propensity is None and (within := _within(study)):
+            fitted = fitter.classify("treatment_model", self.treatment_model, "treatment", within)
+            check_predictability(study, chances := _own(study, fitted.values))
+            arm = Propensity.clip(study, chances, self.clip).values
+        else:
+            arm = fitter.propensity(self.treatment_model, self.clip).values
+        if not len(study.intermediate):
+            return arm, np.ones((len(study), 2, 1))
+        by = (*_within(study), "treatment")
+        level = fitter.classify("intermediate_model", self.intermediate_model, "intermediate", by)
+        return arm, _own(study, level.values)
+
+
+def _within(study: Study) -> tuple[str, ...]:
+    return ("auxiliary",) if len(study.auxiliary) else ()
+
+
+def _own(study: Study, values: Array) -> Array:
+    """Keep the predictions for each row's own level of the auxiliary variable."""
+    return values[np.arange(len(study)), study.auxiliary] if len(study.auxiliary) else values
+
+
+def tally(study: Study, weights: Array | None = None) -> Array:
+    """Add up weights, or count rows, by auxiliary level, arm and level of the intermediate."""
+    index, shape = 0, []
+    for role in ("auxiliary", "treatment", "intermediate"):
+        shape.append(len(study.labels(role)) if role in study.schema.levels else 1)
+        index = index * shape[-1] + (getattr(study, role) if shape[-1] > 1 else 0)
+    return np.bincount(index, weights, int(np.prod(shape))).reshape(shape)
+
+
+def _tabulate(study: Study, pool_arms: bool) -> CellLaw:
+    """Without covariates, the models are tables of weighted means."""
+    group = study.auxiliary if len(study.auxiliary) else np.zeros(len(study), dtype=int)
+    weights, arm = study.weights, study.propensity
+    if arm is None:
+        sizes = tally(study, weights).sum(axis=2)
+        arm = (sizes / sizes.sum(axis=1, keepdims=True))[group]
+    else:
+        weights = weights / arm[np.arange(len(study)), study.treatment]
+    mass, total = tally(study, weights), tally(study, weights * study.y)
+    level = mass / mass.sum(axis=2, keepdims=True)
+    if pool_arms:
+        mass, total = mass + mass[:, ::-1], total + total[:, ::-1]
+    mean = np.divide(total, mass, out=np.full(mass.shape, study.y.mean()), where=mass > 0)
+    return CellLaw(arm, level[group], mean[group])
+
+
+def _check_both_arms(study: Study) -> None:
+    if len(study.auxiliary) and (thin := tally(study).sum(axis=2).min(axis=1) < 5).any():
+        labels = np.array(study.labels("auxiliary"), dtype=object)[thin]
+        raise NotIdentifiedError(
+            f"auxiliary has {len(labels):,} levels with fewer than 5 rows in one arm: "
+            f"{listing(labels)}. Merge or drop them; cut a continuous variable into a few groups."
+        )
+
+
+def as_event(study: Study, values: Array) -> Array:
+    """Put values on the scale where the outcome's two values are 0 and 1."""
+    low, high = study.y.min(), study.y.max()
+    if ((study.y != low) & (study.y != high)).any():
+        raise InputError(
+            f"y has {len(np.unique(study.y)):,} different values, but the strata are defined by "
+            "a binary outcome. Give 1 for the event and 0 otherwise, as in y > threshold."
+        )
+    return (values - low) / (high - low)
+
+
+def rarity_floor(clip: float, share: Array) -> Array:
+    """Return the least probability to divide by: ``clip``, scaled down for a share under 10%."""
+    return np.maximum(clip * np.minimum(10 * share, 1), 1e-9)

@@ -1,0 +1,32 @@
+"""Prentice's criterion: no difference between the arms at a given level of the surrogate."""
+
+import numpy as np
+
+from skps.inference import Linearized, Result
+from skps.inputs import Array, Study
+
+from ._cells import tally
+from ._inequalities import binding_p_value
+
+
+def prentice_contrasts(study: Study, inverse_propensity: Array) -> Result:
+    """Regress y on the arm, X and the auxiliary levels, at each level that both arms reach."""
+    levels = np.flatnonzero(tally(study).sum(axis=0).min(axis=0) > 1)
+    group = study.auxiliary if len(study.auxiliary) else np.zeros(len(study), dtype=int)
+    columns = np.column_stack([study.treatment, study.y, study.design[:, 1:]])
+    products = np.zeros((2, len(study), len(levels)))
+    for j, level in enumerate(levels):
+        rows = np.flatnonzero(study.intermediate == level)
+        weights, own = (study.weights * inverse_propensity)[rows], group[rows]
+        totals = np.column_stack([np.bincount(own, weights * c) for c in columns[rows].T])
+        centred = columns[rows] - totals[own] / np.bincount(own, weights)[own, None]
+        gram = (centred[:, 2:].T * weights) @ centred
+        coef = np.linalg.lstsq(gram[:, 2:], gram[:, :2], rcond=None)[0]
+        arm, outcome = (centred[:, :2] - centred[:, 2:] @ coef).T
+        products[:, rows, j] = inverse_propensity[rows] * arm * np.stack([outcome, arm])
+    numerator, denominator = (Linearized.mean(part, study.weights) for part in products)
+    fit = (numerator / denominator).wald(study)
+    distance = fit.center @ np.linalg.pinv(fit.covariance) @ fit.center
+    joint = binding_p_value(distance, len(levels), float(np.min(fit.df, initial=len(study))))
+    names = [study.labels("intermediate")[level] for level in levels]
+    return Result(names, fit, {"joint_p_value": joint})
