@@ -10,6 +10,7 @@ from skps.inputs import Array, MonotonicityWarning, Seed, Study, check_option, w
 
 from ._cells import CellEstimator, CellLaw, as_event
 from ._inequalities import InvertedBounds, inequality_p_value
+from ._strata import FALSE_ALARM
 
 __all__ = ["BenefitBounds"]
 
@@ -174,7 +175,7 @@ class BenefitBounds(CellEstimator, BoundsEstimator):
 
 
 def _check_no_harm(harm: _Share, n_rows: int) -> None:
-    if (p_value := harm(0.0)) < 0.01:
+    if (p_value := harm(0.0)) < FALSE_ALARM:
         warn(
             f"monotonicity=True says that the treatment never prevents the event, but it does so "
             f"in at least {harm.bounds()[0]:.1%} of the {n_rows:,} rows (p = {p_value:.1g}). Give "

@@ -80,7 +80,9 @@ class CellEstimator(NuisanceScore):
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's arguments unchanged, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def _fitters(self, study: Study) -> Iterator[CrossFitter]:
         for repeat in range(1 if self.cv is None else self.n_repeats):

@@ -129,7 +129,7 @@ def _check_overlap(law: CellLaw, arms: list[int]) -> None:
     unmatched = (law.level < 0.01 * law.level[:, ::-1])[:, arms].any(axis=(1, 2))
     if unmatched.mean() > 0.02:
         warn(
-            f"Overlap is poor: for {unmatched.sum():,} of {len(unmatched):,} rows a level of "
+            f"Overlap is poor: for {unmatched.sum():,} of {len(law.arm):,} rows a level of "
             "intermediate is over 100 times as likely in one arm as in the other, so the direct "
             "and indirect effects lean on outcome_model. Keep the rows where both levels occur.",
             OverlapWarning,

@@ -26,7 +26,7 @@ def prentice_contrasts(study: Study, inverse_propensity: Array) -> Result:
         products[:, rows, j] = inverse_propensity[rows] * arm * np.stack([outcome, arm])
     numerator, denominator = (Linearized.mean(part, study.weights) for part in products)
     fit = (numerator / denominator).wald(study)
-    distance = fit.center @ np.linalg.pinv(fit.covariance) @ fit.center
+    distance = float(fit.center @ np.linalg.pinv(fit.covariance) @ fit.center)
     joint = binding_p_value(distance, len(levels), float(np.min(fit.df, initial=len(study))))
     names = [study.labels("intermediate")[level] for level in levels]
     return Result(names, fit, {"joint_p_value": joint})

@@ -257,7 +257,7 @@ class SurrogateEvaluation(CellEstimator, EffectEstimator):
         check_number("alpha", alpha, 0, 0.25, strict=True)
         effect, margin = self.estimator_.effect(), self.margin_
         narrow, wide = (self.estimator_.conf_int(alpha=a) for a in (2 * alpha, alpha))
-        rows = {}
+        rows: dict[tuple[str, str], tuple[Any, ...]] = {}
         for name in self._strata:
             lower, upper = (narrow if name in _UNMOVED else wide).loc[name]
             small = -margin < lower and upper < margin

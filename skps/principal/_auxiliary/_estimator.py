@@ -24,6 +24,7 @@ from skps.inputs import (
 
 from .._cells import CellEstimator, tally
 from .._inequalities import binding_p_value
+from .._strata import FALSE_ALARM
 from ._distance import Distance
 from ._model import MomentModel
 from ._moments import check_monotonicity, choose_model, level_moments
@@ -216,7 +217,7 @@ def _test_fit(optimum: Optimum) -> pd.Series:
     free = (x > distance.low + 1e-9) & (x < distance.high - 1e-9)
     df = distance.model.n_spare + int((~free).sum())
     p_value = binding_p_value(statistic, df, optimum.df) if df else np.nan
-    if p_value < 0.01:
+    if p_value < FALSE_ALARM:
         warn(
             f"One set of stratum means does not fit all {distance.model.n_levels} levels of "
             f"auxiliary (χ² = {statistic:.1f} on {df} degrees of freedom, p = {p_value:.1g}). The "

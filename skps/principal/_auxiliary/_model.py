@@ -23,7 +23,7 @@ class MomentModel:
     @cached_property
     def incidence(self) -> Array:
         """Whether each cell (row) holds each stratum (column)."""
-        return 1.0 * (self.strata[:, self.cells[:, 0]].T == self.cells[:, 1:])
+        return 1.0 * (self.cells[:, 1:] == self.strata[:, self.cells[:, 0]].T)
 
     @cached_property
     def _arms(self) -> Array:

@@ -9,6 +9,7 @@ from skps.inference import Wald, influence_covariance
 from skps.inputs import Array, InputError, MonotonicityWarning, NotIdentifiedError, Study, warn
 
 from .._cells import CellLaw, tally
+from .._strata import FALSE_ALARM
 from ._model import MomentModel
 
 _MOST_PARAMETERS = 300
@@ -90,7 +91,7 @@ def check_monotonicity(study: Study, model: MomentModel, moments: Wald) -> None:
     below = (s <= np.arange(s.max())[:, None]) * (2 * z - 1)
     rows = np.kron(np.eye(model.n_levels), np.hstack([below, 0 * below]))
     rise = Wald(rows @ moments.center, rows @ moments.covariance @ rows.T, moments.df)
-    against = (rise.center > 1e-9) & (rise.p_value / 2 < 0.01 / len(rows))
+    against = (rise.center > 1e-9) & (rise.p_value / 2 < FALSE_ALARM / len(rows))
     if count := int(against.reshape(model.n_levels, -1).any(axis=1).sum()):
         warn(
             f"The treatment lowers intermediate in {count} of the {model.n_levels} levels of "

@@ -11,6 +11,7 @@ from skps.inputs import Array, AssumptionWarning, Needs, Study, warn
 
 from .._cells import CellEstimator, CellLaw, as_event
 from .._inequalities import InvertedBounds
+from .._strata import FALSE_ALARM
 from ._program import ConeTest, Types, effect_bounds, share_bounds
 from ._risk import stratum_names
 
@@ -96,7 +97,7 @@ class DecisionBounds(CellEstimator, BoundsEstimator):
         strata = [Types.enumerate(k, stratum) for stratum in range(k + 1)]
         tests = [ConeTest(t, np.linalg.solve(root, t.cells), observed, df) for t in strata]
         chances, misfit, p_value = tests[0].project()
-        if p_value < 0.01:
+        if p_value < FALSE_ALARM:
             warn(
                 f"No population in which the advice acts only through the decision, and harsher "
                 f"decisions never cause the event, fits these {len(study):,} rows (p = "

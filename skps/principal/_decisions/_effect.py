@@ -27,6 +27,7 @@ from skps.inputs import (
 )
 
 from .._cells import CellEstimator, CellLaw, as_event, rarity_floor, tally
+from .._strata import FALSE_ALARM
 from ._copula import joint_scores
 from ._probit import ProbitWeighting
 from ._risk import estimands, stratum_names
@@ -214,7 +215,7 @@ class DecisionEffect(CellEstimator, EffectEstimator):
             },
             index=self._names[1:-1],
         )
-        for name, row in table[table["p_value"] < 0.01].iterrows():
+        for name, row in table[table["p_value"] < FALSE_ALARM].iterrows():
             warn(
                 f"A harsher decision goes with more events in {row['rows']:,.0f} of "
                 f"{len(study):,} rows (the score of {name!r} is negative, p = "

@@ -91,7 +91,7 @@ class ConeTest:
     def project(self) -> tuple[Array, float, float]:
         """Return the nearest population's cells, its distance, and the model's p-value."""
         mixture, distance = nonnegative_fit(self.cells, self.observed)
-        p_value = self._p_value(distance, np.count_nonzero(mixture))
+        p_value = self._p_value(distance, int(np.count_nonzero(mixture)))
         return self.types.cells @ mixture / mixture.sum(), distance, p_value
 
     def __call__(self, value: float) -> float:
