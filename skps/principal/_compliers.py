@@ -95,8 +95,8 @@ class ComplierEffect(NuisanceScore, EffectEstimator):
     ...     None, data.y, treatment=data.treatment, intermediate=data.intermediate
     ... )
     >>> model.summary()[["estimate", "lower", "upper"]].round(4)
-              estimate  lower   upper
-    complier    0.0032  0.001  0.0055
+              estimate   lower   upper
+    complier    0.0032  0.0009  0.0055
     """
 
     _needs = Needs(required=("intermediate",))
