@@ -4,6 +4,7 @@ A stage is fitted in each fold to what the earlier ones left there. How much of 
 number, chosen from the held-out rows of all the folds together.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -29,6 +30,7 @@ class Ensemble:
     binary: bool
     intercepts: Array
     stages: list[tuple[Stage, float, int | None]] = field(default_factory=list)
+    reach: float = np.inf
 
     def link(self, design: Array, rows: Array) -> Array:
         """Return the linear predictor at some rows, with a column for each cell."""
@@ -41,7 +43,12 @@ class Ensemble:
 
     def predict(self, features: Features, rows: Array) -> Array:
         eta = self.link(features.design, rows)
-        return expit(eta) if self.binary else eta
+        return expit(_tempered(eta, self.intercepts, self.reach)) if self.binary else eta
+
+
+def _tempered(eta: Array, center: Array, reach: Array | float) -> Array:
+    """Bend log odds so that they stay within ``reach`` of the centre, and leave the middle alone."""
+    return center + (eta - center) / (1 + ((eta - center) / reach) ** 4) ** 0.25
 
 
 def predict_rows(stage: Stage, design: Array, rows: Array) -> Array:
@@ -59,6 +66,7 @@ class Growth:
         self.problem = problem
         starts = fit_starts(problem)
         self.cells_differ = any(start.cells_differ for start in starts)
+        problem.features.active |= np.mean([start.active for start in starts], axis=0) > 0.3
         self.models = [
             Ensemble(problem.binary, s.means, [(stage, 1.0, cell) for stage, cell in s.regressions])
             for s in starts
@@ -74,24 +82,39 @@ class Growth:
             picked[rows] = own[rows]
         return picked
 
-    def best_scale(self, base: Array, step: Array, rows: Array, scales: Array) -> float:
-        """Find the multiple of a step that fits best out of fold; the first, unless clearly not."""
+    def _best(self, candidates: Callable[[Array], Array], margin: float) -> int:
+        """Pick the row of log odds or means that fits best; the first, unless beaten by a margin."""
         problem = self.problem
-        rows = rows[:: max(len(rows) // 100_000, 1)]
-        y, weights = problem.target[rows], problem.weights[rows]
-        eta = base[rows] + scales[:, None] * step[rows]
+        rows = np.flatnonzero(problem.cells >= 0)
+        rows = rows[:: max(len(rows) // 30_000, 1)]
+        y, weights, eta = problem.target[rows], problem.weights[rows], candidates(rows)
         if problem.binary:
             deviance = 2 * (np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))) - y * eta) @ weights
         else:
             deviance = len(rows) * np.log((y - eta) ** 2 @ weights + 1e-300)
-        return float(scales[deviance.argmin() if deviance[0] - deviance.min() > 2 else 0])
+        return int(deviance.argmin()) if deviance[0] - deviance.min() > margin else 0
+
+    def best_scale(self, base: Array, step: Array, scales: Array) -> float:
+        """Find the multiple of a step that fits best out of fold; the first, unless clearly not."""
+        return float(scales[self._best(lambda rows: base[rows] + scales[:, None] * step[rows], 2)])
+
+    def _centers(self) -> Array:
+        return self.held_out([model.intercepts[self.problem.cells] for model in self.models])
+
+    def temper(self) -> None:
+        """Pull in extreme probabilities that held-out rows do not bear out, before they are inverted."""
+        if self.problem.binary:
+            eta, center = self.held_out(self.eta), self._centers()
+            reaches = np.array([np.inf, 8, 6, 4.5, 3.5, 2.8, 2.2, 1.7, 1.3, 1])
+            best = self._best(lambda rows: _tempered(eta[rows], center[rows], reaches[:, None]), 1)
+            for model in self.models:
+                model.reach = reaches[best]
 
     def _calibrate(self) -> None:
         """Shrink the regression toward the cell means where it overfits, as with few clusters."""
         cells = self.problem.cells
-        flat = self.held_out([model.intercepts[cells] for model in self.models])
-        step = self.held_out(self.eta) - flat
-        scale = self.best_scale(flat, step, np.flatnonzero(cells >= 0), np.linspace(1, 0, 6))
+        flat = self._centers()
+        scale = self.best_scale(flat, self.held_out(self.eta) - flat, np.linspace(1, 0, 6))
         if scale < 1:
             for model, eta in zip(self.models, self.eta, strict=True):
                 model.stages = [(stage, scale, cell) for stage, _, cell in model.stages]
@@ -99,21 +122,25 @@ class Growth:
                 eta += (1 - scale) * model.intercepts[cells]
 
     def add(self, stages: list[Any], scale: float, cell: int | None, *, last: bool) -> None:
-        """Append each fold's stage; unless it is the last, bring the predictors up to date."""
+        """Append each fold's stage. After the last one, only held-out rows are kept up to date."""
         for model, stage in zip(self.models, stages, strict=True):
             if stage is not None:
                 model.stages.append((stage, scale, cell))
-        if not last:
-            for eta, step in zip(self.eta, self.problem.each_fold(_step, stages), strict=True):
-                eta += scale * step
+        if self.problem.binary or not last:
+            steps = self.problem.each_fold(_step, stages, cell, last)
+            for eta, (rows, step) in zip(self.eta, steps, strict=True):
+                eta[rows] += scale * step
 
 
-def _step(problem: Problem, stages: list[Any], fold: int) -> Array:
-    step = np.zeros(len(problem.target))
-    if stages[fold] is not None:
-        rows = np.flatnonzero(problem.cells >= 0)
-        step[rows] = predict_rows(stages[fold], problem.features.design, rows)
-    return step
+def _step(
+    problem: Problem, stages: list[Any], cell: int | None, last: bool, fold: int
+) -> tuple[Array, Array]:
+    rows = np.flatnonzero(problem.cells >= 0)
+    if last:
+        rows = problem.rows(fold, cell, held_out=True)
+    if stages[fold] is None:
+        return rows, np.zeros(len(rows))
+    return rows, predict_rows(stages[fold], problem.features.design, rows)
 
 
 def _own_link(problem: Problem, models: list[Ensemble], fold: int) -> Array:

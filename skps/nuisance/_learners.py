@@ -159,15 +159,8 @@ class TreeLearner(Learner):
             return [Average(self._fit_folds(replace(problem, folds=folds)))]
         growth = Growth(problem)
         self._grow(growth)
+        growth.temper()
         return list(growth.models)
-
-    @staticmethod
-    def _boost(growth: Growth, n_trees: int, parameters: dict[str, Any]) -> None:
-        """Boost all the cells together, then, if they differ, each briefly on its own."""
-        n_cells = growth.problem.n_cells if growth.cells_differ else 1
-        add_boosting(growth, None, n_trees, parameters, last=n_cells == 1)
-        for cell in range(n_cells if n_cells > 1 else 0):
-            add_boosting(growth, cell, n_trees // 2, parameters, last=True)
 
 
 class ForestLearner(TreeLearner):
@@ -219,8 +212,11 @@ class ForestLearner(TreeLearner):
         n_rows = len(growth.problem.target)
         forest = self._tree_parameters(min(n_rows**0.5 / 5, 64)) | {"bagging_fraction": 0.5}
         add_forest(growth, self.n_estimators, forest)
-        correction = self._tree_parameters(n_rows**0.25) | {"learning_rate": 0.2, "lambda_l2": 5}
-        self._boost(growth, 100, correction)
+        correction = self._tree_parameters(n_rows**0.25 * 0.75) | {
+            "learning_rate": 0.35,
+            "lambda_l2": 5,
+        }
+        add_boosting(growth, 100, correction, explore=False)
 
 
 class BoostingLearner(TreeLearner):
@@ -232,9 +228,9 @@ class BoostingLearner(TreeLearner):
 
     Parameters
     ----------
-    n_estimators : int, default=300
+    n_estimators : int, default=200
         The most trees in a fold.
-    learning_rate : float, default=0.15
+    learning_rate : float, default=0.35
         The weight of each tree.
     max_leaf_nodes : int, optional
         Leaves in a tree. By default they grow with the number of rows.
@@ -257,9 +253,9 @@ class BoostingLearner(TreeLearner):
 
     def __init__(
         self,
-        n_estimators: int = 300,
+        n_estimators: int = 200,
         *,
-        learning_rate: float = 0.15,
+        learning_rate: float = 0.35,
         max_leaf_nodes: int | None = None,
         min_samples_leaf: int = 20,
         max_features: float = 0.7,
@@ -276,7 +272,9 @@ class BoostingLearner(TreeLearner):
         check_number("learning_rate", self.learning_rate, 1e-6, 1)
         parameters = self._tree_parameters(len(growth.problem.target) ** 0.25 * 0.75)
         parameters |= {"learning_rate": self.learning_rate, "lambda_l2": 5}
-        self._boost(growth, self.n_estimators, parameters)
+        add_boosting(
+            growth, self.n_estimators, parameters, explore=len(growth.problem.target) >= 10_000
+        )
 
 
 LEARNERS = {"linear": LinearLearner, "forest": ForestLearner, "boosting": BoostingLearner}

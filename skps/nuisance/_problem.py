@@ -20,6 +20,8 @@ class Features:
 
     def __init__(self, X: Array, standardizer: Standardizer, raw: Any = None) -> None:
         self.X, self.standardizer, self.raw = X, standardizer, raw
+        # The design's columns that have mattered to any target so far: the likely confounders.
+        self.active = np.zeros(X.shape[1] + 1, dtype=bool)
 
     @cached_property
     def design(self) -> Array:

@@ -69,6 +69,14 @@ class Search:
         """Whether anything beyond the intercept matters."""
         return bool(self.fit.explained > 10)
 
+    @property
+    def active(self) -> Array:
+        """Which columns of the design clearly matter, alone or in a term."""
+        active = self.fit.z2[: self.base.shape[1]] > 6
+        active[[abs(j) for term in self.terms for j in term]] = True
+        active[0] = False
+        return active
+
     def _update_residuals(self) -> None:
         mean = expit(self.eta) if self.binary else self.eta
         self.score = self.weights * (self.y - mean)
@@ -121,7 +129,14 @@ class Search:
                 total = (squares, len(self.y))
             n_updates = 1 if self.coef.any() else 2
             self.fit = shrink(
-                self.gram, fitted + gradient, groups, inflation, self.prior, total, self.dispersion, n_updates
+                self.gram,
+                fitted + gradient,
+                groups,
+                inflation,
+                self.prior,
+                total,
+                self.dispersion,
+                n_updates,
             )
             step = self.fit.coef - self.coef
             change = self.base @ step[:width] + step[width:] @ self.extra

@@ -17,6 +17,7 @@ class Shrunk:
     inverse: Array
     dispersion: float
     explained: float
+    z2: Array
 
 
 def _invert(matrix: Array) -> Array:
@@ -78,4 +79,4 @@ def shrink(
         prior = np.maximum(common[groups], 0.02 * dispersion / information.max())
         prior = np.where(clear, np.maximum(4 * square, prior), prior)
     explained = coef[penalised] @ moment[penalised] / (dispersion * inflation.mean())
-    return Shrunk(coef, prior, inverse, dispersion, explained)
+    return Shrunk(coef, prior, inverse, dispersion, explained, square / noise)

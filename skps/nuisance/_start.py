@@ -21,6 +21,7 @@ class Start:
     means: Array
     regressions: list[tuple[Regression, int | None]]
     cells_differ: bool
+    active: Array
 
 
 def fit_starts(problem: Problem) -> list[Start]:
@@ -58,11 +59,12 @@ def _fit_start(problem: Problem, used: Array, grams: Array, fold: int) -> Start:
     means = _cell_means(problem, rows)
     rows = rows[used[rows]]
     if len(rows) < 3 or np.ptp(problem.target[rows]) == 0:
-        return Start(means, [], False)
+        return Start(means, [], False, np.zeros(grams.shape[-1], dtype=bool))
     cells = problem.cells[rows]
     search = Search(problem, rows, means[cells], grams[fold].sum(axis=0), [])
     search.extend(4)
     shared, eta, differ = search.model, search.eta, False
+    active = search.active
     regressions: list[tuple[Regression, int | None]] = [(shared, None)]
     for cell in range(problem.n_cells if problem.n_cells > 1 else 0):
         own = cells == cell
@@ -70,5 +72,5 @@ def _fit_start(problem: Problem, used: Array, grams: Array, fold: int) -> Start:
             search = Search(problem, rows[own], eta[own], grams[fold, cell], shared.terms)
             search.extend(3)
             regressions.append((search.model, cell))
-            differ |= search.found
-    return Start(means, regressions, differ)
+            differ, active = differ or search.found, active | search.active
+    return Start(means, regressions, differ, active)

@@ -1,6 +1,6 @@
 """The forest and boosting stages of an ensemble, grown by LightGBM."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,12 +8,12 @@ from scipy.special import expit
 
 from skps.inputs import Array, spawn_seed
 
-from ._bins import PARAMETERS
+from ._bins import PARAMETERS, Bins
 from ._ensemble import Growth, predict_rows
 from ._problem import Problem
 
 _ROUNDS_A_CHECK = 4
-_PATIENCE = 3
+_PATIENCE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +22,11 @@ class Trees:
 
     booster: Any
     count: int
+    columns: Array | slice
 
     def predict(self, design: Array) -> Array:
         return self.booster.predict(
-            design, num_iteration=self.count, raw_score=True, num_threads=1
+            design[:, self.columns], num_iteration=self.count, raw_score=True, num_threads=1
         ) / (self.count if self.booster.params.get("boosting") == "rf" else 1)
 
 
@@ -57,7 +58,7 @@ def _grow_forest(
     booster = _booster(problem, fold, data, {"boosting": "rf", "bagging_freq": 1} | parameters)
     for _ in range(n_trees):
         booster.update()
-    trees = Trees(booster.free_dataset(), booster.num_trees())
+    trees = Trees(booster.free_dataset(), booster.num_trees(), slice(None))
     held_out = problem.rows(fold, held_out=True)
     step[held_out] = predict_rows(trees, problem.features.design, held_out)
     return trees, step
@@ -70,48 +71,83 @@ def add_forest(growth: Growth, n_trees: int, parameters: dict[str, Any]) -> None
     scale = growth.best_scale(
         growth.held_out(growth.eta),
         growth.held_out([step for _, step in grown]),
-        np.flatnonzero(problem.cells >= 0),
         np.array([0, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5]),
     )
     if scale:
         growth.add([trees for trees, _ in grown], scale, None, last=False)
 
 
-def _boost(
-    problem: Problem,
-    eta: list[Array],
-    cell: int | None,
-    n_trees: int,
-    parameters: dict[str, Any],
-    fold: int,
-) -> tuple[Any, list[float]]:
+@dataclass(frozen=True, eq=False)
+class _Pass:
+    """One run of boosting, on some columns and on one cell or (None) all.
+
+    It goes on for ``stretch`` times the number of trees that predicts best.
+    """
+
+    bins: Bins
+    cell: int | None
+    n_trees: int
+    stretch: float
+    parameters: dict[str, Any]
+
+
+def _boost(problem: Problem, eta: list[Array], run: _Pass, fold: int) -> tuple[Any, list[float]]:
     """Boost until the held-out loss stalls; return the model and that loss at each check."""
-    train, test = problem.rows(fold, cell), problem.rows(fold, cell, held_out=True)
-    if not (len(test) and _can_split(problem, train, parameters)):
+    train, test = problem.rows(fold, run.cell), problem.rows(fold, run.cell, held_out=True)
+    if not (len(test) and _can_split(problem, train, run.parameters)):
         return None, [0.0]
     data = [
-        problem.features.bins.subset(r, problem.target[r], problem.weights[r], eta[fold][r])
+        run.bins.subset(r, problem.target[r], problem.weights[r], eta[fold][r])
         for r in (train, test)
     ]
     objective = {"objective": "cross_entropy" if problem.binary else "l2"}
-    booster = _booster(problem, fold, data[0], objective | parameters).add_valid(data[1], "test")
+    booster = _booster(problem, fold, data[0], objective | run.parameters)
+    booster.add_valid(data[1], "test")
     total = problem.weights[test].sum()
     losses = [booster.eval_valid()[0][2] * total]
-    while booster.num_trees() < n_trees and len(losses) - np.argmin(losses) <= _PATIENCE:
-        if any(booster.update() for _ in range(min(_ROUNDS_A_CHECK, n_trees))):
+    while (
+        booster.num_trees() < run.n_trees
+        and len(losses) - np.argmin(losses) * run.stretch <= _PATIENCE
+    ):
+        if any(booster.update() for _ in range(min(_ROUNDS_A_CHECK, run.n_trees))):
             break
         losses.append(booster.eval_valid()[0][2] * total)
     return booster.free_dataset(), losses
 
 
-def add_boosting(
-    growth: Growth, cell: int | None, n_trees: int, parameters: dict[str, Any], *, last: bool
-) -> None:
-    """Add as many boosted trees as lower the loss over all the held-out rows."""
-    grown = growth.problem.each_fold(_boost, growth.eta, cell, n_trees, parameters)
+def _add_pass(growth: Growth, run: _Pass, *, last: bool) -> None:
+    """Add boosted trees, as many in each fold, judged by the loss over all the held-out rows."""
+    grown = growth.problem.each_fold(_boost, growth.eta, run)
     longest = max(len(losses) for _, losses in grown)
     total = sum(np.pad(losses, (0, longest - len(losses)), "edge") for _, losses in grown)
-    if checks := int(np.argmin(total)):
+    if checks := int(np.argmin(total) * run.stretch):
         counts = [min(checks, len(losses) - 1) * _ROUNDS_A_CHECK for _, losses in grown]
-        stages = [Trees(b, k) if k else None for (b, _), k in zip(grown, counts, strict=True)]
-        growth.add(stages, 1.0, cell, last=last)
+        stages = [
+            Trees(booster, count, run.bins.columns) if count else None
+            for (booster, _), count in zip(grown, counts, strict=True)
+        ]
+        growth.add(stages, 1.0, run.cell, last=last)
+
+
+def add_boosting(
+    growth: Growth, n_trees: int, parameters: dict[str, Any], *, explore: bool
+) -> None:
+    """Boost on the columns that matter, on all of them if ``explore``, then within each cell.
+
+    An effect's bias is the product of what two nuisances both leave unfitted, whereas noise in one
+    of them only widens the interval a little. So the trees that model confounders go on well past
+    the point that predicts best.
+    """
+    problem, features = growth.problem, growth.problem.features
+    stretch = 1.5 if problem.binary else 2.5
+    passes = []
+    if features.active.any():
+        bins = Bins(features.design, np.flatnonzero(features.active))
+        passes.append(_Pass(bins, None, n_trees, stretch, parameters | {"feature_fraction": 1}))
+    if explore or not passes:
+        passes.append(_Pass(features.bins, None, n_trees, 1, parameters))
+    cells = range(problem.n_cells if growth.cells_differ else 0)
+    for run in passes:
+        _add_pass(growth, run, last=not cells and run is passes[-1])
+    for cell in cells:
+        _add_pass(growth, replace(passes[0], cell=cell, stretch=1.5), last=True)
