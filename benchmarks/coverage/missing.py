@@ -1,0 +1,170 @@
+"""Coverage and length of the 95% intervals when outcomes are missing."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, ndtr
+
+import skps
+from skps.datasets import make_missing_noncompliance, make_missing_outcomes
+
+from .report import coverage, options, repeat
+
+N = 1120
+LINEAR = dict.fromkeys(("outcome_model", "response_model", "treatment_model"), "linear")
+
+
+def rows_of(model, truth):
+    """One row for each estimand; ``truth`` is a number or one for each."""
+    table = model.summary().assign(truth=truth).rename_axis("estimand").reset_index()
+    table["warned"] = getattr(model, "assumption_p_value_", np.nan) < 0.01
+    return table.to_dict("records")
+
+
+def nonignorable(seed, effect, n_features, method="ml", n=N, **design):
+    data = make_missing_outcomes(
+        n, effect=effect, n_features=n_features, random_state=seed, **design
+    )
+    model = skps.MissingOutcomeACE("nonignorable", method=method, random_state=seed)
+    return rows_of(model.fit(data.X, data.y, treatment=data.treatment), effect)
+
+
+def weighted(seed, effect, n_features):
+    """Respondents with outcome 0 are sampled at a quarter of the others' rate."""
+    data = make_missing_outcomes(1500, effect=effect, n_features=n_features, random_state=seed)
+    rate = np.where(data.y == 0, 0.25, 1)
+    weight = (np.random.default_rng([seed, 1]).random(1500) < rate) / rate
+    model = skps.MissingOutcomeACE("nonignorable")
+    return rows_of(
+        model.fit(data.X, data.y, treatment=data.treatment, sample_weight=weight), effect
+    )
+
+
+def clustered(seed, shift, n_features, method="ml"):
+    """Thirty randomised clusters of unequal size, alike within in outcome and in response."""
+    rng = np.random.default_rng(seed)
+    cluster = np.repeat(np.arange(30), rng.integers(15, 60, size=30))
+    n, treatment = len(cluster), cluster % 2
+
+    def draw(chance):
+        return (
+            ndtr(0.15**0.5 * rng.normal(size=30)[cluster] + 0.85**0.5 * rng.normal(size=n)) < chance
+        )
+
+    x = rng.choice([-1.0, 1.0], n) * n_features
+    y = draw(expit(-0.4 + shift * treatment + 0.8 * x))
+    y = np.where(draw(expit(2 * y + 0.4 * x)), y, np.nan)
+    base = -0.4 + 0.8 * np.array([-1, 1]) * n_features
+    model = skps.MissingOutcomeACE("nonignorable", method=method, random_state=seed)
+    model.fit(x[:, None] if n_features else None, y, treatment=treatment, cluster=cluster)
+    return rows_of(model, np.mean(expit(base + shift) - expit(base)))
+
+
+def levels(seed, chances, response):
+    """Several outcome levels, with response log odds of 0 to 2 along them."""
+    rng, chances = np.random.default_rng(seed), np.array(chances)
+    n_arms, n_levels = chances.shape
+    treatment = rng.integers(n_arms, size=600 * n_arms)
+    y = (rng.random((len(treatment), 1)) > chances.cumsum(axis=1)[treatment]).sum(axis=1)
+    y = np.where(rng.random(len(y)) < expit(2 * y / (n_levels - 1)), y, np.nan)
+    model = skps.MissingOutcomeACE("nonignorable", response=response)
+    truth = (chances[1:] - chances[0]) @ np.arange(n_levels)
+    return rows_of(model.fit(None, y, treatment=treatment), truth)
+
+
+def departure(seed):
+    """Treatment triples the odds of response at outcome 0; the interval is the one for Γ₀ = 3."""
+    data = make_missing_outcomes(N, effect=0.1, response=(1, 1), random_state=seed)
+    odds = 2 * data.y + np.log(3) * data.treatment * (1 - data.y) + 0.4 * data.X["x0"]
+    y = data.y.where(np.random.default_rng([seed, 1]).random(N) < expit(odds))
+    model = skps.MissingOutcomeACE("nonignorable").fit(data.X, y, treatment=data.treatment)
+    return model.sensitivity(gamma0=3).assign(truth=0.1).to_dict("records")
+
+
+def at_random(seed, **models):
+    """A continuous outcome, with assignment and response both confounded."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, 3))
+    treatment = rng.random(N) < expit(0.6 * X[:, 0])
+    y = treatment * (1 + X[:, 1]) + X.sum(axis=1) + rng.normal(size=N)
+    y[rng.random(N) > expit(0.7 + 0.5 * treatment + 0.8 * X[:, 1])] = np.nan
+    model = skps.MissingOutcomeACE("mar", random_state=seed, **models)
+    return rows_of(model.fit(X, y, treatment=treatment), 1.0)
+
+
+def bounds(seed, n_features):
+    """The worst case: the true effect is the lower bound."""
+    data = make_missing_outcomes(N, n_features=n_features, response=(1, 1), random_state=seed)
+    hidden = (data.y != data.treatment) & (np.random.default_rng([seed, 1]).random(N) < 0.3)
+    model = skps.MissingOutcomeBounds(random_state=seed, **LINEAR)
+    return rows_of(model.fit(data.X, data.y.mask(hidden), treatment=data.treatment), 0.3)
+
+
+def compliers(seed, assumption, share):
+    data = make_missing_noncompliance(N, assumption=assumption, compliers=share, random_state=seed)
+    model = skps.MissingOutcomeComplierEffect(assumption)
+    model.fit(None, data.y, treatment=data.treatment, intermediate=data.intermediate)
+    return rows_of(model, [data.truth["intention_to_treat"], data.truth["complier"]])
+
+
+def crossed(run, effects, **fixed):
+    return {
+        f"{effect}, {p} covariates": partial(run, **{name: effect}, n_features=p, **fixed)
+        for name, values, features in [effects]
+        for p in features
+        for effect in values
+    }
+
+
+FLAT, RISING, PEAKED = (0.5, 0.3, 0.2), (0.2, 0.3, 0.5), (0.2, 0.6, 0.2)
+DESIGNS = {
+    "main": crossed(nonignorable, ("effect", (0, 0.02, 0.1, 0.3), (0, 3))),
+    "boundary": crossed(nonignorable, ("effect", (0, 0.1), (0,)), response=(0.4, 1)),
+    "small": crossed(nonignorable, ("effect", (0.1,), (0,)), n=150),
+    "weights": crossed(weighted, ("effect", (0, 0.3), (0,)))
+    | crossed(weighted, ("effect", (0.1,), (3,))),
+    "clusters": crossed(clustered, ("shift", (0, 1.2), (0,)))
+    | crossed(clustered, ("shift", (0.4,), (1,))),
+    "levels": {
+        "3 arms, 3 levels": partial(levels, chances=[FLAT, RISING, PEAKED], response="levels"),
+        "the same, rank 2": partial(levels, chances=[FLAT, RISING, FLAT], response="levels"),
+        "2 arms, linear": partial(levels, chances=[FLAT, RISING], response="linear"),
+    },
+    "sensitivity": {"gamma0 = 3": departure},
+    "gibbs": crossed(nonignorable, ("effect", (0.02, 0.3), (0,)), method="gibbs")
+    | {"clusters": partial(clustered, shift=0.4, n_features=0, method="gibbs")},
+    "mar": {"linear": partial(at_random, **LINEAR), "default": at_random},
+    "bounds": {f"{p} covariates": partial(bounds, n_features=p) for p in (0, 3)},
+    "compliers": {
+        f"{assumption}, share {share}": partial(compliers, assumption=assumption, share=share)
+        for assumption in ("mar", "latent_ignorable", "nonignorable")
+        for share in (0.5, 0.05)
+    },
+}
+
+
+def main():
+    arguments = options(__doc__, 500)
+    for name in arguments.only or DESIGNS:
+        parts = {
+            case: repeat(run, arguments.runs, arguments.jobs) for case, run in DESIGNS[name].items()
+        }
+        rows = pd.concat(parts, names=["case"]).reset_index(level=0)
+        by = ["case", "estimand"]
+        table = coverage(rows, by)
+        if "on_boundary" in rows:
+            margin = 1.96 * rows["std_error"]
+            extra = {
+                "delta coverage %": 100 * ((rows["estimate"] - rows["truth"]).abs() <= margin),
+                "width / delta": (rows["upper"] - rows["lower"]) / (2 * margin),
+                "boundary %": 100 * rows["on_boundary"].astype(float),
+                "warned %": 100 * rows["warned"],
+            }
+            means = rows[by].assign(**extra).groupby(by).mean()
+            table = table.join(means.round(2))
+        print(f"\n{name}\n{table.to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""Effects as functions of the outcome model's coefficients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skps.inputs import Array
+
+from ._selection import chain_hessian, softmax
+from ._table import Table
+
+
+def _logits(table: Table, theta: Array, arm: int) -> Array:
+    """The outcome's logits, (b, levels − 1, n), had every entry been in one arm."""
+    width = table.design.shape[1]
+    coef = theta[:, : (len(table.groups) - 1) * width].reshape(len(theta), -1, width)
+    return coef[..., arm, None] + coef[..., table.n_arms :] @ table.design[:, table.n_arms :].T
+
+
+def level_probabilities(table: Table, theta: Array) -> Array:
+    """Return the distribution of each arm's potential outcome, for one parameter vector."""
+    arms = range(table.n_arms)
+    return np.array([softmax(_logits(table, theta[None], j))[0] @ table.shares for j in arms])
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """The mean of ``values[level]`` in one arm less that in the control, over all the rows."""
+
+    table: Table
+    arm: int
+    values: Array
+
+    def by_entry(self, theta: Array) -> Array:
+        """Return the conditional contrasts, of shape (b, n)."""
+        treated, control = (softmax(_logits(self.table, theta, j)) for j in (self.arm, 0))
+        return self.values @ (treated - control)
+
+    def __call__(self, theta: Array) -> Array:
+        return self.by_entry(theta) @ self.table.shares
+
+    @cached_property
+    def _stacked(self) -> tuple[Array, Array]:
+        """Every entry as treated and then as a control: the design, and signed weights."""
+        table, n = self.table, len(self.table.arm)
+        design = np.tile(table.design, (2, 1))
+        design[:, : table.n_arms] = 0
+        design[:n, self.arm] = design[n:, 0] = 1
+        return design, np.r_[table.shares, -table.shares]
+
+    @cached_property
+    def tilt(self) -> Array:
+        """A change of the two arms' intercepts along which the contrast can only rise."""
+        direction = np.zeros((len(self.values) - 1, self.table.design.shape[1]))
+        direction[:, self.arm] = (self.values[1:] - self.values[0]) / np.ptp(self.values)
+        direction[:, 0] = -direction[:, self.arm]
+        return direction.ravel()
+
+    def expand(self, theta: Array) -> tuple[Array, Array, Callable[[], Array]]:
+        """Return the contrast, its gradient in the outcome's coefficients and a Hessian maker."""
+        design, weights = self._stacked
+        batch, free = len(theta), len(self.values) - 1
+        coef = theta[:, : len(self.tilt)].reshape(batch * free, -1)
+        chance = softmax((coef @ design.T).reshape(batch, free, -1))
+        mean = self.values @ chance
+        slope = weights * chance[:, 1:] * (self.values[1:, None] - mean[:, None])
+
+        def curvature(rows: slice) -> Array:
+            half = (np.eye(free)[..., None] / 2 - chance[:, None, 1:, rows]) * slope[
+                :, :, None, rows
+            ]
+            return half + half.swapaxes(1, 2)
+
+        gradient = (slope @ design).reshape(batch, -1)
+        return mean @ weights, gradient, lambda: chain_hessian(design, batch * free**2, curvature)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimand:
+    """A contrast, or the ratio of two."""
+
+    top: Contrast
+    bottom: Contrast | None = None
+
+    def __call__(self, theta: Array) -> Array:
+        if self.bottom is None:
+            return self.top(theta)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.top(theta) / self.bottom(theta)
+
+    def null(self, value: float) -> tuple[Contrast, float]:
+        """State the hypothesis that the estimand has a value, as a contrast and its target."""
+        if self.bottom is None:
+            return self.top, value
+        values = self.top.values - value * self.bottom.values
+        return Contrast(self.top.table, self.top.arm, values / np.ptp(values)), 0.0
+
+    def linearize(self, theta: Array) -> tuple[Array, Array]:
+        """Return the gradient at one parameter vector, and the influence of the covariates."""
+        batch, gradient = theta[None], np.zeros_like(theta)
+        value, slope, _ = self.top.expand(batch)
+        spread = self.top.by_entry(batch) - value
+        if self.bottom is not None:
+            below, lower_slope, _ = self.bottom.expand(batch)
+            below = np.copysign(np.maximum(np.abs(below), 1e-12), below)
+            slope = (slope - value / below * lower_slope) / below
+            spread = (spread - value / below * (self.bottom.by_entry(batch) - below)) / below
+        gradient[: slope.shape[1]] = slope[0]
+        return gradient, spread[0]

@@ -1,0 +1,203 @@
+"""The selection model: a multinomial logit for the outcome and a logit for response given it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from skps.inputs import Array, row_blocks
+from skps.nuisance import weighted_gram
+
+from ._table import Table
+
+
+def softmax(logits: Array) -> Array:
+    """Turn logits of shape (b, levels − 1, n) into the probabilities of all the levels."""
+    top = logits.max(axis=1, keepdims=True, initial=0)
+    odds = np.exp(np.concatenate([-top, logits - top], axis=1))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def chain_hessian(design: Array, size: int, curvature: Callable[[slice], Array]) -> Array:
+    """Carry second derivatives in linear predictors over to their coefficients.
+
+    ``curvature(rows)`` has shape (b, L, L, rows), of which ``size`` is the first three's product.
+    """
+    width, total = design.shape[1], np.zeros(1)
+    for rows in row_blocks(len(design), size):
+        part = curvature(rows)
+        total = total + weighted_gram(design[rows], part.reshape(size, -1))
+    batch, count = part.shape[:2]
+    blocks = total.reshape(batch, count, count, width, width).swapaxes(2, 3)
+    return blocks.reshape(batch, count * width, count * width)
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionModel:
+    """The observed-data likelihood, for a batch of parameter vectors at once.
+
+    P(level k | arm j, x) ∝ exp(α_jk + β_k′x), and P(response | k, j, x) is
+    cap_jk / (1 + odds_k · exp(δ′x − shift_jk)).
+
+    A parameter vector holds α and β by level, then the odds of a gap, then δ. Where each level has
+    its own odds they are held as square roots: certain response, the boundary at which the maximum
+    often lies, is then an ordinary point, which Newton's method reaches in a few steps.
+
+    Attributes
+    ----------
+    linear : bool
+        Whether the log odds are linear in the outcome, and so set by those at its two ends.
+    cap, shift : ndarray of shape (arms, levels), or float
+        Departures from the assumption: ratios of probabilities, and log odds ratios.
+    free_arms : bool
+        Adds, at the end, each arm's own effect on response within each group.
+    """
+
+    table: Table
+    linear: bool = False
+    cap: Array | float = 1.0
+    shift: Array | float = 0.0
+    free_arms: bool = False
+
+    @cached_property
+    def basis(self) -> Array:
+        """The matrix that spreads the log odds among the parameters over the levels."""
+        position = self.table.position
+        return np.column_stack([1 - position, position]) if self.linear else np.eye(len(position))
+
+    @cached_property
+    def outcome(self) -> slice:
+        """Where α and β are."""
+        return slice(0, (len(self.basis) - 1) * self.table.design.shape[1])
+
+    @cached_property
+    def odds(self) -> slice:
+        """Where the odds of a gap are."""
+        return slice(self.outcome.stop, self.outcome.stop + self.basis.shape[1])
+
+    @property
+    def n_parameters(self) -> int:
+        """The length of a parameter vector."""
+        return self._layout[0].shape[1]
+
+    @cached_property
+    def _layout(self) -> tuple[Array, Array]:
+        """The affine map to the coefficients of the outcome's logits, then of the gaps' logits."""
+        table, n_levels = self.table, len(self.basis)
+        n_arms, width = table.n_arms, table.design.shape[1]
+        arms = np.eye(width)[:, :n_arms]
+        parts = [
+            np.kron(self.basis, arms.sum(axis=1, keepdims=True)),
+            np.kron(np.ones((n_levels, 1)), np.eye(width)[:, n_arms:]),
+        ]
+        if self.free_arms:
+            parts.append(np.kron(np.eye(table.groups.max() + 1)[table.groups], arms[:, 1:]))
+        response, split = np.hstack(parts), self.outcome.stop
+        matrix = np.zeros((split + len(response), split + response.shape[1]))
+        matrix[:split, :split], matrix[split:, split:] = np.eye(split), response
+        shift = arms @ np.broadcast_to(self.shift, (n_arms, n_levels))
+        return matrix, np.r_[np.zeros(split), -shift.T.ravel()]
+
+    @cached_property
+    def _patterns(self) -> tuple[Array, Array]:
+        """An entry's chance of its response status is the first·r + the second·(1 − r)."""
+        table = self.table
+        cap = np.broadcast_to(self.cap, (table.n_arms, len(self.basis)))[table.arm].T
+        if_responding = table.possible * np.where(table.observed, cap, 1 - cap)
+        return if_responding, 1.0 * (table.possible & ~table.observed)
+
+    def log_odds(self, theta: Array) -> Array:
+        """Read the log odds of a gap from parameter vectors."""
+        stored = theta[..., self.odds]
+        return stored if self.linear else 2 * np.log(np.maximum(np.abs(stored), 1e-12))
+
+    def with_log_odds(self, theta: Array, log_odds: Array) -> Array:
+        """Return parameter vectors with other log odds of a gap."""
+        theta = theta.copy()
+        theta[..., self.odds] = log_odds if self.linear else np.exp(log_odds / 2)
+        return theta
+
+    def _probabilities(self, theta: Array) -> tuple[Array, Array, Array]:
+        """The chances of each level, and of response and of a gap given it, before the cap."""
+        matrix, constant = self._layout
+        plain = theta.copy()
+        plain[:, self.odds] = self.log_odds(theta)
+        design, free = self.table.design, len(self.basis) - 1
+        coef = (plain @ matrix.T + constant).reshape(-1, design.shape[1])
+        logits = (coef @ design.T).reshape(len(theta), -1, len(design))
+        odds = np.exp(np.minimum(logits[:, free:], 200))
+        response = 1 / (1 + odds)
+        return softmax(logits[:, :free]), response, odds * response
+
+    def gap_rates(self, theta: Array) -> Array:
+        """Average each level's chance of a gap over the rows, for one parameter vector."""
+        return self._probabilities(theta[None])[2][0] @ self.table.shares
+
+    def log_likelihood(self, theta: Array) -> Array:
+        """Return each entry's log likelihood, of shape (b, n)."""
+        level, response, gap = self._probabilities(theta)
+        first, second = self._patterns
+        return np.log(np.einsum("bkn,bkn->bn", level, first * response + second * gap) + 1e-300)
+
+    def _terms(self, theta: Array) -> tuple[Array, Array, Array, Array, Array]:
+        """Log likelihoods, and what their derivatives in the linear predictors are made of."""
+        level, response, gap = self._probabilities(theta)
+        first, second = self._patterns
+        joint = level * (first * response + second * gap)
+        total = joint.sum(axis=1, keepdims=True) + 1e-300
+        # EM's E step: the chance of each level given what was seen, and the expected score.
+        slope = level * (second - first) * response * gap
+        expected = np.concatenate([joint[:, 1:], slope], axis=1) / total
+        score = expected.copy()
+        score[:, : len(self.basis) - 1] -= level[:, 1:]
+        return np.log(total[:, 0]), score, expected, level[:, 1:], response - gap
+
+    def _stretch(self, theta: Array) -> Array:
+        """The derivative of each log odds in its stored form; 1 for the other parameters."""
+        stretch = np.ones_like(theta)
+        if not self.linear:
+            roots = theta[:, self.odds]
+            stretch[:, self.odds] = 2 / np.copysign(np.maximum(np.abs(roots), 1e-12), roots)
+        return stretch
+
+    def loss(self, theta: Array) -> tuple[Array, Array, Callable[[], Array]]:
+        """Return minus the mean log likelihood, its gradient and a maker of its Hessian."""
+        table, matrix, free = self.table, self._layout[0], len(self.basis) - 1
+        log_likelihood, score, expected, level, skew = self._terms(theta)
+        stretch = self._stretch(theta)
+        by_coef = (score * table.shares) @ table.design
+        gradient = -(by_coef.reshape(len(theta), -1) @ matrix) * stretch
+
+        def curvature(rows: slice) -> Array:
+            # Louis (1982): the complete-data information less the missing information.
+            mean, chance, own = expected[..., rows], level[..., rows], score[..., rows]
+            terms = mean[:, :, None] * mean[:, None]
+            terms[:, :free, :free] -= chance[:, :, None] * chance[:, None]
+            for k in range(free + 1):
+                terms[:, free + k, free + k] -= own[:, free + k] * skew[:, k, rows]
+            for k in range(free):
+                terms[:, k, k] -= own[:, k]
+                terms[:, k, free + k + 1] -= own[:, free + k + 1]
+                terms[:, free + k + 1, k] -= own[:, free + k + 1]
+            terms *= table.shares[rows]
+            return terms
+
+        def hessian() -> Array:
+            size = len(theta) * score.shape[1] ** 2
+            full = matrix.T @ chain_hessian(table.design, size, curvature) @ matrix
+            full *= stretch[:, :, None] * stretch[:, None]
+            if not self.linear:
+                roots = np.arange(self.odds.start, self.odds.stop)
+                full[:, roots, roots] -= (gradient * stretch)[:, roots] / 2
+            return full
+
+        return -log_likelihood @ table.shares, gradient, hessian
+
+    def influence(self, theta: Array, gradients: Array) -> Array:
+        """Return each entry's influence, (k, n), on estimates with these gradients."""
+        design, batch = self.table.design, theta[None]
+        inverse = np.linalg.pinv(self.loss(batch)[2]()[0], 1e-12, hermitian=True)
+        directions = (gradients @ inverse * self._stretch(batch)) @ self._layout[0].T
+        moves = directions.reshape(len(gradients), -1, design.shape[1]) @ design.T
+        return (moves * self._terms(batch)[1]).sum(axis=1)

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+import skps
+from skps import MissingOutcomeComplierEffect
+from skps.datasets import make_missing_noncompliance
+
+ASSUMPTIONS = ["mar", "latent_ignorable", "nonignorable"]
+LINEAR = {
+    f"{name}_model": "linear" for name in ("outcome", "response", "intermediate", "treatment")
+}
+
+
+def fit(assumption, rows, X=None):
+    return MissingOutcomeComplierEffect(assumption, random_state=0, **LINEAR).fit(X, **rows)
+
+
+def simulated(n, assumption, **design):
+    data = make_missing_noncompliance(n, assumption=assumption, random_state=0, **design)
+    return {name: data[name].to_numpy() for name in ("y", "treatment", "intermediate")}
+
+
+def test_matches_r(published):
+    rows, expected = published("noncompliance_two_sided")
+    assert_allclose(fit("mar", rows).effect(), list(expected["MARnocov"].values()))
+    model, formula = fit("nonignorable", rows), expected["NInocov"]
+    assert_allclose(model.effect(), [formula["itt"], formula["cace"]])
+    assert_allclose(model.unconstrained_effect_, model.effect())
+    assert_allclose(
+        model.summary()["std_error"], [formula["itt_se"], formula["cace_se"]], rtol=1e-4
+    )
+    assert_allclose(model.complier_share_, 0.49)
+
+
+@pytest.mark.parametrize("name", ["noncompliance_two_sided", "noncompliance_one_sided"])
+def test_latent_ignorability_matches_r(published, name):
+    rows, expected = published(name)
+    summary, moments = (
+        fit("latent_ignorable", rows).summary(),
+        expected["latent_ignorability_moments"],
+    )
+    assert_allclose(summary["estimate"], [moments["itt"], moments["cace"]])
+    assert_allclose(summary["std_error"].iloc[1], expected["NoncompLI"]["CACE"]["sd"], rtol=0.05)
+
+
+@pytest.mark.parametrize("assumption", ASSUMPTIONS[:2])
+def test_recovers_the_truth_when_assignment_is_confounded(assumption):
+    rows = simulated(30_000, assumption)
+    x = np.arange(30_000) % 2
+    # The outcome is reversed where x is 1, so the effects cancel in the whole population.
+    rows["y"] = np.where(x, 1 - rows["y"], rows["y"])
+    keep = np.random.default_rng(1).random(len(x)) < expit(
+        (2 * x - 1) * (2 * rows["treatment"] - 1)
+    )
+    rows = {name: values[keep] for name, values in rows.items()}
+    lower, upper = fit(assumption, rows, x[keep, None]).conf_int().loc["complier"]
+    assert lower < 0 < upper < lower + 0.2
+
+
+def test_nonignorable_response_may_depend_on_covariates():
+    rows, rng = simulated(8000, "nonignorable"), np.random.default_rng(1)
+    y = make_missing_noncompliance(8000, random_state=0).truth["complete"].to_numpy()
+    x = rng.normal(size=8000)
+    rows["y"] = np.where(rng.random(8000) < expit(1.5 * y + x), y, np.nan)
+    lower, upper = fit("nonignorable", rows, x[:, None]).conf_int().loc["complier"]
+    assert lower < 0.2 < upper < lower + 0.2
+
+
+@pytest.mark.parametrize("assumption", ASSUMPTIONS)
+def test_without_gaps_it_is_the_wald_ratio(assumption):
+    data = make_missing_noncompliance(800, random_state=0)
+    y, z, d = 1e9 * data.truth["complete"], data.treatment, data.intermediate
+    itt, share = (v[z == 1].mean() - v[z == 0].mean() for v in (y, d))
+    model = fit(assumption, {"y": y, "treatment": z, "intermediate": d})
+    assert_allclose(model.effect(), [itt, itt / share], rtol=1e-6)
+
+
+@pytest.mark.parametrize("assumption", ASSUMPTIONS)
+def test_copies_in_a_cluster_add_no_information(assumption):
+    rows, copies = simulated(1500, assumption), np.repeat(np.arange(1500), 3)
+    tripled = {name: values[copies] for name, values in rows.items()} | {"cluster": copies}
+    assert_allclose(
+        fit(assumption, tripled).conf_int(), fit(assumption, rows).conf_int(), atol=0.003
+    )
+
+
+@pytest.mark.parametrize("assumption", ASSUMPTIONS)
+def test_a_weak_instrument_gives_an_unbounded_interval(assumption):
+    with pytest.warns(skps.WeakIdentificationWarning, match="barely moves"):
+        model = fit(assumption, simulated(600, assumption, compliers=0))
+    assert np.isinf(model.conf_int()).all(axis=1).tolist() == [False, True]
+
+
+def test_warns_of_a_reversed_coding_and_of_impossible_response():
+    rows = simulated(4000, "mar")
+    with pytest.warns(skps.MonotonicityWarning, match="lowers intermediate"):
+        fit("mar", {**rows, "treatment": 1 - rows["treatment"]})
+    hidden = (rows["treatment"] * rows["intermediate"] == 1) & (np.arange(4000) % 10 > 0)
+    with pytest.warns(skps.AssumptionWarning, match="negative share"):
+        fit("latent_ignorable", {**rows, "y": np.where(hidden, np.nan, rows["y"])})
+
+
+def test_unidentified_cases_are_refused():
+    rows = simulated(600, "mar")
+    z, d = rows["treatment"], rows["intermediate"]
+    cases = [
+        ("nonignorable", {"intermediate": z * d}, "one-sided noncompliance"),
+        ("nonignorable", {"y": rows["y"] + np.arange(600) % 2}, "3 levels"),
+        ("mar", {"y": np.where(z < d, np.nan, rows["y"])}, "treatment 0 and intermediate 1"),
+        ("latent_ignorable", {"y": np.where(d, np.nan, rows["y"])}, "no complier's outcome"),
+    ]
+    for assumption, change, message in cases:
+        with pytest.raises(skps.NotIdentifiedError, match=message):
+            fit(assumption, rows | change)
