@@ -1,6 +1,7 @@
 """Coverage and length of the 95% intervals when outcomes are missing."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -41,8 +42,8 @@ def weighted(seed, effect, n_features):
     )
 
 
-def clustered(seed, shift, n_features, method="ml"):
-    """Thirty randomised clusters of unequal size, alike within in outcome and in response."""
+def clustered(seed, effect, n_features, method="ml"):
+    """Thirty unequal clusters, alike in outcome and response. The effect is a log odds ratio."""
     rng = np.random.default_rng(seed)
     cluster = np.repeat(np.arange(30), rng.integers(15, 60, size=30))
     n, treatment = len(cluster), cluster % 2
@@ -53,12 +54,12 @@ def clustered(seed, shift, n_features, method="ml"):
         )
 
     x = rng.choice([-1.0, 1.0], n) * n_features
-    y = draw(expit(-0.4 + shift * treatment + 0.8 * x))
+    y = draw(expit(-0.4 + effect * treatment + 0.8 * x))
     y = np.where(draw(expit(2 * y + 0.4 * x)), y, np.nan)
     base = -0.4 + 0.8 * np.array([-1, 1]) * n_features
     model = skps.MissingOutcomeACE("nonignorable", method=method, random_state=seed)
     model.fit(x[:, None] if n_features else None, y, treatment=treatment, cluster=cluster)
-    return rows_of(model, np.mean(expit(base + shift) - expit(base)))
+    return rows_of(model, np.mean(expit(base + effect) - expit(base)))
 
 
 def levels(seed, chances, response):
@@ -108,39 +109,61 @@ def compliers(seed, assumption, share):
     return rows_of(model, [data.truth["intention_to_treat"], data.truth["complier"]])
 
 
-def crossed(run, effects, **fixed):
+def silent_compliers(seed):
+    """A strong instrument, but only one complier in twenty responds."""
+    rng = np.random.default_rng(seed)
+    stratum, assigned = rng.choice(3, N, p=[0.25, 0.5, 0.25]), rng.integers(2, size=N)
+    y = rng.random(N) < np.choose(stratum, [0.15, 0.45 + 0.2 * assigned, 0.9])
+    y = np.where(rng.random(N) < np.choose(stratum, [0.8, 0.05, 0.8]), y, np.nan)
+    model = skps.MissingOutcomeComplierEffect("latent_ignorable")
+    model.fit(None, y, treatment=assigned, intermediate=np.choose(stratum, [0, assigned, 1]))
+    return rows_of(model, [0.1, 0.2])
+
+
+def grid(seed, n_features):
+    """The default sensitivity grid; 'covered' means that a feasible estimate is in the bounds."""
+    data = make_missing_outcomes(
+        N, effect=0.1 * (seed % 4), n_features=n_features, random_state=seed
+    )
+    model = skps.MissingOutcomeACE("nonignorable").fit(data.X, data.y, treatment=data.treatment)
+    table = model.sensitivity(alpha=None).query("feasible")
+    ends = {"lower": table["lower_bound"] - 1e-9, "upper": table["upper_bound"] + 1e-9}
+    return table.assign(truth=table.pop("estimate"), **ends).to_dict("records")
+
+
+def cases(run, *settings, **fixed):
+    """Name each pair of an effect and a number of covariates."""
     return {
-        f"{effect}, {p} covariates": partial(run, **{name: effect}, n_features=p, **fixed)
-        for name, values, features in [effects]
-        for p in features
-        for effect in values
+        f"effect {effect}, {p} covariates": partial(run, effect=effect, n_features=p, **fixed)
+        for effect, p in settings
     }
 
 
 FLAT, RISING, PEAKED = (0.5, 0.3, 0.2), (0.2, 0.3, 0.5), (0.2, 0.6, 0.2)
 DESIGNS = {
-    "main": crossed(nonignorable, ("effect", (0, 0.02, 0.1, 0.3), (0, 3))),
-    "boundary": crossed(nonignorable, ("effect", (0, 0.1), (0,)), response=(0.4, 1)),
-    "small": crossed(nonignorable, ("effect", (0.1,), (0,)), n=150),
-    "weights": crossed(weighted, ("effect", (0, 0.3), (0,)))
-    | crossed(weighted, ("effect", (0.1,), (3,))),
-    "clusters": crossed(clustered, ("shift", (0, 1.2), (0,)))
-    | crossed(clustered, ("shift", (0.4,), (1,))),
+    "main": cases(nonignorable, *product((0, 0.02, 0.1, 0.3), (0, 3))),
+    "boundary": cases(nonignorable, (0, 0), (0.1, 0), response=(0.4, 1)),
+    "small": cases(nonignorable, (0.1, 0), n=150),
+    "weights": cases(weighted, (0, 0), (0.3, 0), (0.1, 3)),
+    "clusters": cases(clustered, (0, 0), (1.2, 0), (0.4, 1)),
     "levels": {
         "3 arms, 3 levels": partial(levels, chances=[FLAT, RISING, PEAKED], response="levels"),
         "the same, rank 2": partial(levels, chances=[FLAT, RISING, FLAT], response="levels"),
         "2 arms, linear": partial(levels, chances=[FLAT, RISING], response="linear"),
     },
     "sensitivity": {"gamma0 = 3": departure},
-    "gibbs": crossed(nonignorable, ("effect", (0.02, 0.3), (0,)), method="gibbs")
-    | {"clusters": partial(clustered, shift=0.4, n_features=0, method="gibbs")},
-    "mar": {"linear": partial(at_random, **LINEAR), "default": at_random},
+    "grid": {f"{p} covariates": partial(grid, n_features=p) for p in (0, 3)},
+    "gibbs": cases(nonignorable, (0.02, 0), (0.3, 0), method="gibbs")
+    | {"clusters": partial(clustered, effect=0.4, n_features=0, method="gibbs")},
+    "mar": {"linear": partial(at_random, **LINEAR)},
+    "mar-default": {"boosting": at_random},
     "bounds": {f"{p} covariates": partial(bounds, n_features=p) for p in (0, 3)},
     "compliers": {
         f"{assumption}, share {share}": partial(compliers, assumption=assumption, share=share)
         for assumption in ("mar", "latent_ignorable", "nonignorable")
         for share in (0.5, 0.05)
     },
+    "silent": {"latent_ignorable": silent_compliers},
 }
 
 
@@ -161,7 +184,7 @@ def main():
                 "boundary %": 100 * rows["on_boundary"].astype(float),
                 "warned %": 100 * rows["warned"],
             }
-            means = rows[by].assign(**extra).groupby(by).mean()
+            means = rows[by].assign(**extra)[rows["on_boundary"].notna()].groupby(by).mean()
             table = table.join(means.round(2))
         print(f"\n{name}\n{table.to_string()}", flush=True)
 

@@ -56,8 +56,9 @@ def starting_points(model: SelectionModel) -> Array:
     seen, gaps = (counts + 0.25 for counts in table.counts)
     n_groups = table.groups.max() + 1
     position = table.position[table.groups == 0]
+    # The piles are nearly total, because a mode on the boundary can have a narrow basin.
     piles = (
-        np.exp(4 * np.outer([-1, 1], position)) if model.linear else np.eye(len(position)) + 0.04
+        np.exp(4 * np.outer([-1, 1], position)) if model.linear else np.eye(len(position)) + 0.001
     )
     choices = [[own, *piles] for own in seen.sum(axis=0).reshape(n_groups, -1)]
     starts = []

@@ -40,6 +40,19 @@ def test_doubly_robust(wrong, right):
     assert (abs(model.effect().item() - 1) < 0.1) == right
 
 
+@pytest.mark.parametrize("options", [{}, {"outcome_model": "linear", "n_repeats": 2}])
+def test_without_gaps_it_is_the_doubly_robust_estimator(options):
+    X, _, treatment, y = confounded(400)
+    roles = {"cluster": np.arange(400) // 4, "sample_weight": 1 + np.arange(400) % 3}
+    ours, theirs = (
+        model.set_params(random_state=0, **options)
+        .fit(X, y, treatment=treatment, **roles)
+        .summary()
+        for model in (MissingOutcomeACE("mar"), skps.DoublyRobustACE())
+    )
+    assert_allclose(ours[["estimate", "std_error"]], theirs[["estimate", "std_error"]])
+
+
 def test_a_search_tunes_the_models():
     X, y, treatment, _ = confounded(600)
     search = GridSearchCV(
@@ -52,7 +65,7 @@ def test_a_search_tunes_the_models():
 
 
 def test_warns_where_some_rows_never_respond():
-    X, y, treatment, _ = confounded(2000)
+    X, _, treatment, y = confounded(2000)
     y[np.random.default_rng(1).random(2000) > expit(3 + 5 * X[:, 0])] = np.nan
     with pytest.warns(skps.OverlapWarning, match="almost no chance of an observed outcome"):
         MissingOutcomeACE("mar", random_state=0, **LINEAR).fit(X, y, treatment=treatment)

@@ -107,7 +107,7 @@ def test_interval_ends_where_the_global_profile_is_rejected(expand, counts, thet
 
 @pytest.mark.parametrize("distance", [0, 0.3, 1, 4])
 def test_cone_p_value_holds_its_level(distance):
-    radius = np.hypot(*(np.random.default_rng(0).normal(size=(2, 2000)) + [[distance], [0]]))
+    radius = np.hypot(*np.random.default_rng(0).normal([distance, 0], size=(2000, 2)).T)
     assert np.mean([cone_p_value(r - distance, r, 2) < 0.1 for r in radius]) < 0.115
     assert_allclose(cone_p_value(2, 8, 2), 2 * norm.sf(2))
 
@@ -133,6 +133,19 @@ def test_derivatives_match_differences(expand, response, kind):
         up, down = (expansion(theta + s * steps[: gradient.size]) for s in (1, -1))
         assert_allclose(gradient[0], (up[0] - down[0]) / 2e-6, atol=1e-7)
         assert_allclose(hessian()[0], (up[1] - down[1]) / 2e-6, atol=1e-6)
+
+
+def test_finds_a_higher_mode_on_the_boundary():
+    rows, X = simulated(150, effect=0.02, response=(0.55, 0.75), random_state=60)
+    arrays = [np.asarray(values) for values in (X, *rows.values())]
+    edge = np.array([[0.3, 1, 0, 0, 0], [12, 0, 0, 0, 0]])
+    model = fit(rows, X)
+    assert model.on_boundary_
+    assert_allclose(model.effect(), plain_em(*arrays, start=edge)[0], atol=1e-3)
+    assert (
+        np.ptp(Contrast(model._selection.model.table, 1, np.arange(2))(model._selection.modes))
+        > 0.02
+    )
 
 
 def test_three_arms_and_three_levels(expand):
@@ -210,14 +223,14 @@ def test_copies_in_a_cluster_add_no_information(n_features, method, tolerance):
 
 
 def test_weights_are_sampling_weights(expand):
-    rows = expand([[70, 216, 304], [50, 540, 260]])
+    rows = expand(25 * np.array([[70, 216, 304], [50, 540, 260]]))
     weights = np.where(rows["y"] == 0, 4.0, 1)
     model = fit({**rows, "sample_weight": weights})
     assert_allclose(model.effect(), 0.3)
     assert_allclose(fit({**rows, "sample_weight": 1e6 * weights}).conf_int(), model.conf_int())
     row = model.summary().iloc[0]
-    assert row["std_error"] > 1.3 * fit(expand(EXACT)).summary()["std_error"].item()
-    assert_allclose(row["upper"] - row["lower"], 2 * 1.96 * row["std_error"], rtol=0.05)
+    assert row["std_error"] > 1.3 * fit(expand(25 * np.array(EXACT))).summary()["std_error"].item()
+    assert_allclose(row["upper"] - row["lower"], 2 * 1.96 * row["std_error"], rtol=0.01)
 
 
 def test_known_propensities_undo_unequal_assignment():
