@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from skps.inference import Linearized
 from skps.inputs import Array, Study
 from skps.nuisance import CrossFitter
 
 from ._estimand import Cell, Estimand
-from ._means import augmented_mean, undo_centring
+from ._means import CellMean, augmented_mean, undo_centring
 from ._propensity import Weighting
 
 
@@ -36,10 +35,10 @@ class Augmentation:
         outcome = fitter.regress("outcome_model", outcome_model, by=("treatment",))
         return cls(weighting, outcome.values, normalize)
 
-    def mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
+    def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Estimate a cell's mean by augmented inverse-probability weighting."""
         weight = self.weighting.inverse(cell) * (subset & (study.treatment == cell.arm))
         target = self.weighting.target_score(study, cell) * subset
         regression = self.regression[:, cell.arm]
         mean = augmented_mean(study, weight, regression, target, normalize=self.normalize)
-        return undo_centring(study, mean, weight, subset), weight
+        return CellMean(undo_centring(study, mean, weight, subset), weight)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skps.inference import EffectEstimator, Result, pool_repeats
-from skps.inputs import Array, Needs, SmallSampleWarning, Study, WeakIdentificationWarning, warn
+from skps.inputs import Array, Needs, Study, WeakIdentificationWarning, warn
 from skps.nuisance import NuisanceScore
 
 from ._balance import balance_table
@@ -108,14 +108,3 @@ class AverageEffect(EffectEstimator, NuisanceScore):
         """
         check_is_fitted(self)
         return balance_table(self._study, self._estimand, self._weights)
-
-
-def warn_if_crowded(study: Study, name: str, remedy: str) -> None:
-    """Warn where a model without cross-fitting has under five rows of an arm a coefficient."""
-    smallest, width = np.bincount(study.treatment).min(), study.X.shape[1] + 1
-    if smallest < 5 * width:
-        warn(
-            f"{name} has {width} coefficients, and the smallest arm {smallest:,} rows, so the "
-            f"intervals may be too short. {remedy}",
-            SmallSampleWarning,
-        )

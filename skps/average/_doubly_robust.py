@@ -11,7 +11,8 @@ from skps.inputs import InputError, Seed, SkpsWarning, Study, check_option, spaw
 from skps.nuisance import CrossFitter, LinearLearner, resolve_learner
 
 from ._augmentation import Augmentation
-from ._base import AverageEffect, warn_if_crowded
+from ._base import AverageEffect
+from ._checks import warn_if_crowded
 from ._estimand import Estimand
 from ._sensitivity import sensitivity_table
 

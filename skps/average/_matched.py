@@ -8,7 +8,7 @@ from skps.inference import Linearized
 from skps.inputs import Array, InputError, Study
 
 from ._estimand import Cell, Estimand
-from ._means import augmented_mean, undo_centring
+from ._means import CellMean, augmented_mean, undo_centring
 from ._neighbors import Links
 from ._sandwich import inverse_root
 
@@ -74,7 +74,7 @@ class Matching:
         weights = self.sample.weights[cell] * subset * study.weights
         return float(weights @ study.y / weights.sum())
 
-    def mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
+    def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Estimate a cell's mean from the matched rows."""
         if count := len(np.intersect1d(self.strata[subset], self.strata[~subset])):
             raise InputError(
@@ -94,4 +94,4 @@ class Matching:
         mean = augmented_mean(study, tilted, self.regression[:, cell.arm], 1.0 * target)
         if self.exact:
             mean = Linearized(np.array([self.plain_mean(study, cell, subset)]), mean.influence)
-        return undo_centring(study, mean, weight, subset), weight
+        return CellMean(undo_centring(study, mean, weight, subset), weight)

@@ -23,11 +23,12 @@ from skps.inputs import (
 from skps.nuisance import CrossFitter, LinearLearner, resolve_learner
 
 from ._base import AverageEffect
+from ._checks import screen_treatment
 from ._estimand import Estimand
 from ._matched import MatchedSample, Matching, in_population
 from ._neighbors import Links, Space, distinct_rows, nearest, whiten
 from ._pairs import check_optimal_size, greedy, optimal
-from ._propensity import Weighting, screen_treatment
+from ._propensity import Weighting
 
 
 class MatchingACE(AverageEffect):
@@ -216,6 +217,8 @@ class MatchingACE(AverageEffect):
         self._finish(study, estimand, [matching], propensity)
         self._nuisances = fitter.fitted
         self._report(study, estimand, matching)
+        if not self._reuses:
+            self._warn_if_unbalanced()
 
     @staticmethod
     def _determine(strata: Array, X: Array) -> bool:
@@ -277,6 +280,18 @@ class MatchingACE(AverageEffect):
             warn(
                 f"{len(self.unmatched_):,} rows of the population of estimand={estimand.name!r} "
                 "found no match, so the effect is that in the others. See unmatched_.",
+                OverlapWarning,
+            )
+
+    def _warn_if_unbalanced(self) -> None:
+        """Without replacement the good matches run out, and later analyses of pairs suffer."""
+        table = self.balance()
+        gaps = table["after"].abs()
+        if count := int((gaps > np.maximum(0.25, 5 / np.sqrt(table["ess_treated"]))).sum()):
+            warn(
+                f"The matches are poor: {count} covariates still differ between the arms, "
+                f"{gaps.idxmax()!r} by {gaps.max():.2f} standard deviations, so the estimate leans "
+                "on outcome_model. Give a caliper, or match with replacement.",
                 OverlapWarning,
             )
 

@@ -1,7 +1,7 @@
 """From the arms' means to inference on their contrasts."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,11 +11,19 @@ from skps.inputs import Array, InputError, Study
 from ._estimand import Cell, Estimand
 
 
+class CellMean(NamedTuple):
+    """A mean, each row's weight in it, and a bias that its influence function does not show."""
+
+    mean: Linearized
+    weight: Array
+    bias: float = 0.0
+
+
 class Adjustment(Protocol):
     """A fitted way of removing confounding."""
 
-    def mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
-        """Estimate a cell's mean in the rows of a mask; also give each row's weight in it."""
+    def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
+        """Estimate a cell's mean in the rows of a mask."""
 
 
 def effective_size(weights: Array, cluster: Array | None = None) -> Array:
@@ -46,11 +54,12 @@ def undo_centring(study: Study, mean: Linearized, weight: Array, subset: Array) 
 
 @dataclass(frozen=True, eq=False)
 class ArmMeans:
-    """The mean in each cell of an estimand, and the rows' weights in them, of shape (n, cells)."""
+    """The mean and bias in each cell of an estimand, and the rows' weights, (n, cells)."""
 
     estimand: Estimand
     means: Linearized
     weights: Array
+    bias: Array
 
     @classmethod
     def estimate(
@@ -58,14 +67,14 @@ class ArmMeans:
     ) -> "ArmMeans":
         """Apply an adjustment to every cell."""
         subset = np.ones(len(study), dtype=bool) if subset is None else subset
-        means, weights = zip(
+        means, weights, bias = zip(
             *(adjustment.mean(study, cell, subset) for cell in estimand.cells), strict=True
         )
         weighted = np.column_stack(weights) * study.weights[:, None]
         for cell, used in zip(estimand.cells, (weighted != 0).T & subset, strict=True):
             if estimand.scale != "difference":
                 _check_events(study.y[used], estimand, cell)
-        return cls(estimand, Linearized.stack(means), weighted)
+        return cls(estimand, Linearized.stack(means), weighted, np.array(bias))
 
     def _design_df(self, study: Study) -> tuple[Array, Array]:
         """The degrees of freedom of the means and of the contrasts, from the weights alone.
@@ -79,14 +88,19 @@ class ArmMeans:
 
     def wald(self, study: Study) -> Wald:
         """Return inference on the means."""
-        wald = self.means.wald(study)
-        return replace(wald, df=np.minimum(wald.df, self._design_df(study)[0]))
+        return _widen(self.means.wald(study), self.bias, self._design_df(study)[0])
 
     def contrasts(self, study: Study) -> Wald:
         """Return inference on the contrasts."""
         log = self.estimand.scale != "difference"
         wald = self.estimand.contrast(self.means).wald(study, log=log)
-        return replace(wald, df=np.minimum(wald.df, self._design_df(study)[1]))
+        bias = self.estimand.contrast(Linearized(self.means.value, self.bias[None])).influence[0]
+        return _widen(wald, bias, self._design_df(study)[1])
+
+
+def _widen(wald: Wald, bias: Array, df: Array) -> Wald:
+    covariance = wald.covariance + np.outer(bias, bias)
+    return replace(wald, covariance=covariance, df=np.minimum(wald.df, df))
 
 
 def _check_events(y: Array, estimand: Estimand, cell: Cell) -> None:

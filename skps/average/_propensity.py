@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from skps.inputs import Array, Study
-from skps.nuisance import BoostingLearner, CrossFitter, Propensity, check_predictability
+from skps.nuisance import CrossFitter, Propensity, check_predictability
 
 from ._estimand import Cell, Estimand
-
-_SCREENED_ROWS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,18 +54,3 @@ class Weighting:
         if self.estimand.name != "overlap" or study.propensity is not None:
             return target
         return (target / self.propensity[np.arange(len(study)), study.treatment]) ** 2
-
-
-def screen_treatment(study: Study) -> None:
-    """Refuse a treatment set by a rule that a logit cannot see, such as a band of ages."""
-    if study.propensity is not None or not study.X.shape[1]:
-        return
-    rng = np.random.default_rng(0)
-    counts = np.bincount(study.treatment)
-    # A rare arm keeps more than its share, so that there is something to learn from.
-    sizes = np.maximum(counts * _SCREENED_ROWS // len(study), 100)
-    rows = [rng.permutation(np.flatnonzero(study.treatment == k))[:m] for k, m in enumerate(sizes)]
-    sample = study.take(np.sort(np.concatenate(rows)))
-    learner = BoostingLearner(15, learning_rate=0.6, max_leaf_nodes=6, min_samples_leaf=5)
-    fitted = CrossFitter(sample, 2, 0).classify("treatment_model", learner, "treatment")
-    check_predictability(sample, fitted.values)

@@ -1,29 +1,18 @@
 """The error that fitting a linear model or a logit passes on to a mean."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from skps.inference import Linearized, cluster_sums
-from skps.inputs import Array, InputError, Study
-from skps.nuisance import LinearLearner, resolve_learner, weighted_gram
+from skps.inputs import Array, Study
+from skps.nuisance import weighted_gram
 
 from ._estimand import Cell
 from ._propensity import Weighting
 
 # The bound of Fay and Graubard (2001): no residual is more than doubled.
 _MAX_LEVERAGE = 0.75
-
-
-def check_linear(name: str, model: Any) -> None:
-    """Refuse a model whose bias and variance the sandwich formula does not describe."""
-    if not isinstance(resolve_learner(name, model), LinearLearner):
-        raise InputError(
-            f"{name}={model!r} cannot be used alone: the bias of a flexible or penalised model "
-            f"would go straight into the effect. Give it to skps.DoublyRobustACE, or keep "
-            f"{name}='linear' (least squares or a logit) and add curves or products to X."
-        )
 
 
 def inverse_root(gram: Array) -> Array:

@@ -9,10 +9,12 @@ from skps.inference import Linearized
 from skps.inputs import Array, Study
 from skps.nuisance import CrossFitter, Nuisance
 
-from ._base import AverageEffect, warn_if_crowded
+from ._base import AverageEffect
+from ._checks import check_linear, screen_treatment, warn_if_crowded, warn_if_curved
 from ._estimand import Cell, Estimand
-from ._propensity import Weighting, screen_treatment
-from ._sandwich import FittedLogit, check_linear, inverse_root, undo_leverage
+from ._means import CellMean
+from ._propensity import Weighting
+from ._sandwich import FittedLogit, inverse_root, undo_leverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Standardization:
     logit: FittedLogit
     regressions: list[ArmRegression]
 
-    def mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
+    def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Average one arm's predictions; the weights are those that the regression implies."""
         logit, fit, design = self.logit, self.regressions[cell.arm], study.design
         size = logit.target_mean(study, cell, subset)
@@ -63,7 +65,7 @@ class Standardization:
         ) @ design
         weight = design @ (fit.root @ (gradient @ fit.root)) * (study.treatment == cell.arm)
         total += Linearized(np.zeros(1), (weight * fit.residual)[:, None])
-        return total / size, weight
+        return CellMean(total / size, weight)
 
 
 class StandardizationACE(AverageEffect):
@@ -129,6 +131,7 @@ class StandardizationACE(AverageEffect):
         outcome = fitter.regress("outcome_model", self.outcome_model, by=("treatment",))
         weighting = Weighting.fit(fitter, "linear", estimand, 0)
         screen_treatment(study)
+        warn_if_curved(study, weighting.propensity)
         warn_if_crowded(study, "outcome_model", "Use skps.DoublyRobustACE.")
         fits = [ArmRegression.around(study, outcome, arm) for arm in range(len(estimand.arms))]
         standardization = Standardization(FittedLogit.around(study, weighting), fits)

@@ -42,7 +42,9 @@ def subgroup_table(
         with np.errstate(divide="ignore"):
             table["p_value"] = -np.expm1(n_tests * np.log1p(-table["p_value"].to_numpy()))
         tables.append(table)
-    return by_contrast(study, tables)
+    result = by_contrast(study, tables)
+    result.attrs["scale"] = estimand.scale
+    return result
 
 
 def heterogeneity(wald: Wald, n_units: int) -> float:
@@ -90,7 +92,7 @@ def _joint(
     study: Study, estimand: Estimand, adjustment: Adjustment, levels: pd.Index, codes: Array
 ) -> Wald:
     """Estimate every contrast at every level, with their joint covariance."""
-    parts, df = [], []
+    parts, walds = [], []
     for code, level in enumerate(levels):
         try:
             _check_arms(study, codes == code)
@@ -98,6 +100,7 @@ def _joint(
             parts.append(estimand.contrast(fit.means))
         except InputError as error:
             raise InputError(f"At level {level!r} of by: {error} Or change the levels.") from None
-        df.append(fit.contrasts(study).df)
-    wald = Linearized.stack(parts).wald(study, log=estimand.scale != "difference")
-    return replace(wald, df=np.concatenate(df))
+        walds.append(fit.contrasts(study))
+    joint = Linearized.stack(parts).wald(study, log=walds[0].log)
+    np.fill_diagonal(joint.covariance, np.concatenate([np.diag(w.covariance) for w in walds]))
+    return replace(joint, df=np.concatenate([w.df for w in walds]))

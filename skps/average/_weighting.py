@@ -7,13 +7,17 @@ import numpy as np
 
 from skps.inference import Linearized
 from skps.inputs import Array, Study, check_option
-from skps.nuisance import CrossFitter
+from skps.nuisance import CrossFitter, fit_glm
 
-from ._base import AverageEffect, warn_if_crowded
+from ._base import AverageEffect
+from ._checks import check_linear, screen_treatment, warn_if_crowded, warn_if_curved
 from ._estimand import Cell, Estimand
-from ._means import undo_centring
-from ._propensity import Weighting, screen_treatment
-from ._sandwich import FittedLogit, check_linear, inverse_root, undo_leverage
+from ._means import CellMean, undo_centring
+from ._propensity import Weighting
+from ._sandwich import FittedLogit, inverse_root, undo_leverage
+
+# In mean weights of the arm: a probability of 0.02 where the arms are of equal size.
+_EXTREME_WEIGHT = 25
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +38,7 @@ class Reweighting:
             return total / logit.mean(study, weight, elasticity), weight
         return total / logit.target_mean(study, cell, subset), weight
 
-    def mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
+    def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Estimate a cell's mean, with the influence corrected for a small sample.
 
         Fitting the weights balances the covariates, and so shrinks an arm's residuals as a
@@ -49,7 +53,27 @@ class Reweighting:
         influence = mean.influence.copy()
         scale = study.weights[rows]
         influence[rows, 0] = undo_leverage(study, rows, basis, influence[rows, 0] * scale) / scale
-        return undo_centring(study, Linearized(mean.value, influence), weight, subset), weight
+        mean = undo_centring(study, Linearized(mean.value, influence), weight, subset)
+        return CellMean(mean, weight, self._imbalance(study, cell, weight, subset))
+
+    def _imbalance(self, study: Study, cell: Cell, weight: Array, subset: Array) -> float:
+        """Where overlap is poor, estimate the bias from the imbalance that the weights leave.
+
+        The rows that would carry the largest weights are then clipped, or were never in the arm,
+        so neither the mean nor its sandwich variance sees them. A regression does.
+        """
+        weighting, weights = self.logit.weighting, study.weights
+        tilt = weighting.estimand.tilt(cell, weighting.propensity)[0]
+        largest = (tilt / weighting.propensity[:, cell.arm])[subset].max()
+        if largest < _EXTREME_WEIGHT * np.average(weight, weights=weights * (weight > 0)):
+            return 0.0
+        design, rows = study.design, study.treatment == cell.arm
+        fitted = (
+            design @ fit_glm(design[rows], study.y[rows], weights[rows], family="gaussian").coef
+        )
+        target = weighting.target(study, cell) * subset
+        reached, wanted = (np.average(fitted, weights=weights * w) for w in (weight, target))
+        return float(reached - wanted)
 
 
 class InverseProbabilityACE(AverageEffect):
@@ -62,7 +86,9 @@ class InverseProbabilityACE(AverageEffect):
 
     π is known, or else a logit in the columns of X, **which must be the right model**. The
     standard error stacks the logit's estimating equations with those of the means, and corrects
-    for leverage. For flexible models, use :class:`DoublyRobustACE`.
+    for leverage. Where some row could have had 25 times its arm's mean weight, that formula is too
+    small, and the squared bias from the remaining imbalance is added. For flexible models, use
+    :class:`DoublyRobustACE`.
 
     Parameters
     ----------
@@ -116,6 +142,7 @@ class InverseProbabilityACE(AverageEffect):
         fitter = CrossFitter(study, None, self._seed)
         weighting = Weighting.fit(fitter, self.treatment_model, estimand, self.clip)
         screen_treatment(study)
+        warn_if_curved(study, weighting.propensity)
         if study.propensity is None:
             warn_if_crowded(study, "treatment_model", "Use skps.DoublyRobustACE.")
         reweighting = Reweighting(FittedLogit.around(study, weighting), self.normalize)
