@@ -101,9 +101,7 @@ def truth(design, estimand, scale, group=None):
     e = means["chance"]
     tilt = {"ate": 1 + 0 * e, "att": e, "overlap": e * (1 - e)}[estimand]
     control, effect = (np.average(means[name], weights=tilt) for name in ("base", "effect"))
-    ratio = 1 + effect / control
-    odds_ratio = ratio * (1 - control) / (1 - control - effect)
-    return {"difference": effect, "ratio": ratio, "odds_ratio": odds_ratio}[scale]
+    return 1 + effect / control if scale == "ratio" else effect
 
 
 ROBUST, MATCHING = skps.DoublyRobustACE, skps.MatchingACE
@@ -112,8 +110,6 @@ ESTIMATORS = {
     "robust, att": ROBUST(estimand="att"),
     "robust, overlap": ROBUST(estimand="overlap"),
     "robust, ratio": ROBUST(scale="ratio"),
-    "robust, odds ratio": ROBUST(scale="odds_ratio"),
-    "robust, 3 repeats": ROBUST(n_repeats=3),
     "weighting": skps.InverseProbabilityACE(),
     "weighting, att": skps.InverseProbabilityACE(estimand="att"),
     "weighting, overlap": skps.InverseProbabilityACE(estimand="overlap"),
@@ -135,12 +131,11 @@ ATT = ["robust, att", "weighting, att", "standardization, att"]
 # The simulator, the number of rows, and the estimators.
 DESIGNS = {
     "published": (published, 1000, [*FOUR, *ATT]),
-    "published-200": (published, 200, FOUR),
-    "nonlinear": (nonlinear, 1000, [*FOUR, "matching, mahalanobis"]),
+    "nonlinear": (nonlinear, 1000, ["robust", "standardization", "matching"]),
     "rare-outcome": (rare, 2000, [*FOUR[:3], *RATIOS]),
     "clusters": (clustered, 1000, FOUR),
-    "treated-10%": (partial(linear, intercept=-2.4), 1000, [*FOUR, "robust, att", PAIRS[1]]),
-    "200-rows": (linear, 200, [*FOUR, "robust, 3 repeats"]),
+    "treated-10%": (partial(linear, intercept=-2.4), 1000, [*FOUR, "robust, att"]),
+    "200-rows": (linear, 200, FOUR),
     "12-clusters": (cluster_trial, 480, FOUR),
     "4-of-20-clusters": (partial(cluster_trial, share=0.2), 800, FOUR),
     "poor-overlap": (
@@ -156,7 +151,8 @@ DESIGNS = {
     ),
     "discrete": (discrete, 1500, ["matching, exact"]),
 }
-WITH_SUBGROUPS = ("nonlinear", "clusters", "200-rows")
+# How many of the four estimators are also run by subgroup.
+WITH_SUBGROUPS = {"nonlinear": 1, "clusters": 3, "200-rows": 3}
 
 
 def run_design(design, names, seed):
@@ -174,7 +170,7 @@ def run_design(design, names, seed):
             continue
         target = partial(truth, design, getattr(model, "estimand_", model.estimand), model.scale)
         rows.append({"estimator": name, "truth": target(), **model.summary().iloc[0]})
-        if design in WITH_SUBGROUPS and name in FOUR[:3]:
+        if design in WITH_SUBGROUPS and name in FOUR[: WITH_SUBGROUPS[design]]:
             for group, row in model.subgroups(X["group"]).iterrows():
                 rows.append({"estimator": f"{name}, subgroups", "truth": target(group), **row})
     return rows

@@ -37,7 +37,7 @@ class Augmentation:
 
     def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Estimate a cell's mean by augmented inverse-probability weighting."""
-        weight = self.weighting.inverse(cell) * (subset & (study.treatment == cell.arm))
+        weight = self.weighting.weight(study, cell) * subset
         target = self.weighting.target_score(study, cell) * subset
         regression = self.regression[:, cell.arm]
         mean = augmented_mean(study, weight, regression, target, normalize=self.normalize)

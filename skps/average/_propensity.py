@@ -42,6 +42,10 @@ class Weighting:
             return np.ones(len(self.propensity))
         return self.estimand.tilt(cell, self.propensity)[0] / self.divisor[:, cell.arm]
 
+    def weight(self, study: Study, cell: Cell) -> Array:
+        """Return each row's weight in a cell's mean: 0 outside its arm."""
+        return self.inverse(cell) * (study.treatment == cell.arm)
+
     def target(self, study: Study, cell: Cell) -> Array:
         """Return each row's weight in the target population."""
         if cell.focal is None:

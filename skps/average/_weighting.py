@@ -27,16 +27,16 @@ class Reweighting:
     logit: FittedLogit
     normalize: bool
 
-    def stacked_mean(self, study: Study, cell: Cell, subset: Array) -> tuple[Linearized, Array]:
-        """Estimate a cell's mean, with the influence function of the stacked equations."""
+    def stacked_mean(self, study: Study, cell: Cell, subset: Array, values: Array) -> Linearized:
+        """Weight some values, with the influence function of the stacked equations."""
         logit, weighting = self.logit, self.logit.weighting
-        weight = weighting.inverse(cell) * (subset & (study.treatment == cell.arm))
+        weight = weighting.weight(study, cell) * subset
         elasticity = weighting.estimand.tilt(cell, weighting.propensity)[1]
         elasticity[:, cell.arm] -= (cell.arm == cell.focal) | ~weighting.clipped[:, cell.arm]
-        total = logit.mean(study, weight * study.y, elasticity)
+        total = logit.mean(study, weight * values, elasticity)
         if self.normalize:
-            return total / logit.mean(study, weight, elasticity), weight
-        return total / logit.target_mean(study, cell, subset), weight
+            return total / logit.mean(study, weight, elasticity)
+        return total / logit.target_mean(study, cell, subset)
 
     def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Estimate a cell's mean, with the influence corrected for a small sample.
@@ -44,7 +44,8 @@ class Reweighting:
         Fitting the weights balances the covariates, and so shrinks an arm's residuals as a
         weighted regression on them would. The correction uses that regression's leverages.
         """
-        mean, weight = self.stacked_mean(study, cell, subset)
+        mean = self.stacked_mean(study, cell, subset, study.y)
+        weight = self.logit.weighting.weight(study, cell) * subset
         rows = np.flatnonzero(study.treatment == cell.arm)
         covariates = study.design[rows] if study.propensity is None else np.ones((len(rows), 1))
         root = np.sqrt(self.logit.weighting.inverse(cell) * study.weights)[rows]
@@ -60,7 +61,8 @@ class Reweighting:
         """Where overlap is poor, estimate the bias from the imbalance that the weights leave.
 
         The rows that would carry the largest weights are then clipped, or were never in the arm,
-        so neither the mean nor its sandwich variance sees them. A regression does.
+        so neither the mean nor its sandwich variance sees them. A regression does. The part of
+        the imbalance that the sandwich does account for is left out.
         """
         weighting, weights = self.logit.weighting, study.weights
         tilt = weighting.estimand.tilt(cell, weighting.propensity)[0]
@@ -68,12 +70,12 @@ class Reweighting:
         if largest < _EXTREME_WEIGHT * np.average(weight, weights=weights * (weight > 0)):
             return 0.0
         design, rows = study.design, study.treatment == cell.arm
-        fitted = (
-            design @ fit_glm(design[rows], study.y[rows], weights[rows], family="gaussian").coef
-        )
-        target = weighting.target(study, cell) * subset
-        reached, wanted = (np.average(fitted, weights=weights * w) for w in (weight, target))
-        return float(reached - wanted)
+        fit = fit_glm(design[rows], study.y[rows], weights[rows], family="gaussian")
+        fitted, target_mean = design @ fit.coef, self.logit.target_mean
+        wanted = target_mean(study, cell, subset * fitted) / target_mean(study, cell, subset)
+        gap = (self.stacked_mean(study, cell, subset, fitted) - wanted).wald(study)
+        unseen = max(gap.estimate[0] ** 2 - gap.covariance[0, 0], 0)
+        return float(np.copysign(np.sqrt(unseen), gap.estimate[0]))
 
 
 class InverseProbabilityACE(AverageEffect):

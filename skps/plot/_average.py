@@ -80,7 +80,6 @@ def forest(
     rows = np.arange(len(table))
     if ratio:
         ax.set_xscale("log")
-        ax.xaxis.set_major_formatter("{x:g}")
     ax.axvline(1 if ratio else 0, color=GREY, linewidth=1, linestyle="--")
     if "estimate" in table:
         ax.plot(table["estimate"], rows, "o", color=BLUE)
@@ -92,19 +91,26 @@ def forest(
     ax.update_datalim(np.column_stack([finite, np.zeros(len(finite))]))
     ax.autoscale_view()
     edges = ax.set_xlim(ax.get_xlim())
-    if ratio and edges[1] < 30 * edges[0]:
-        ax.xaxis.set_minor_formatter(_minor_label if edges[1] > 4 * edges[0] else "{x:g}")
+    if ratio:
+        _label_ratios(ax, *edges)
     ax.hlines(rows, *np.where(endless, edges, ends).T, color=BLUE)
     for edge, open_ended, marker in zip(edges, endless.T, "<>", strict=True):
-        ax.plot(np.full(open_ended.sum(), edge), rows[open_ended], marker, c=BLUE, clip_on=False)
+        for row in rows[open_ended]:
+            ax.plot(edge, row, marker, color=BLUE, clip_on=False)
     _label_rows(ax, table.index)
     name = "Odds ratio" if scale == "odds_ratio" else "Ratio" if ratio else "Estimate"
     ax.set(xlabel=f"{name} and confidence interval", ylabel=table.index.name or "")
     return ax
 
 
-def _minor_label(value: float, _: Any) -> str:
-    return f"{value:g}" if f"{value:e}"[0] in "235" else ""
+def _label_ratios(ax: Any, low: float, high: float) -> None:
+    """Put plain numbers on a logarithmic axis, however few decades it spans."""
+    from matplotlib.ticker import AutoLocator, LogLocator
+
+    steps = (1, 2, 5) if high < 500 * low else (1,)
+    ax.xaxis.set_major_locator(AutoLocator() if high < 6 * low else LogLocator(subs=steps))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
 
 
 @plotting
