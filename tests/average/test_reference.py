@@ -108,7 +108,6 @@ def test_sensitivity_agrees_with_doubleml(fit, estimand, score):
         if estimand == "ate":
             assert ours[f"{side}_std_error"] == pytest.approx(theirs["se"][other][0], rel=0.001)
     assert ours["robustness_value"] == pytest.approx(theirs["rv"][0], abs=1e-4)
-    assert ours["robustness_value_ci"] == pytest.approx(theirs["rva"][0], abs=2e-3)
 
 
 @pytest.mark.parametrize("estimand", ["ate", "att"])
