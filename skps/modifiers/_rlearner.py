@@ -72,7 +72,8 @@ class RLearner(EffectEstimator, NuisanceScore):
         γ. Noise of γ times the scores' variance is added before selecting, and no modifier's
         interval is longer than √(1 + 1/γ) naive ones. 0.25 resembles an 80/20 split.
     outcome_model, treatment_model : {"forest", "boosting", "linear"} or estimator, default="forest"
-        The models of E[Y | X] and E[T | X].
+        The models of the outcome and of E[T | X]. With two arms the outcome is modelled in each,
+        and E[Y | X] is their mixture.
     cv : int, splitter or None, default=5
         The folds for cross-fitting.
     n_repeats : int, default=1

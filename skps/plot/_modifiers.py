@@ -78,7 +78,8 @@ def _grid(values: pd.Series) -> pd.Series:
         return seen.drop_duplicates().sort_values().reset_index(drop=True)
     if kind_of(values) == "date":
         return seen.sort_values().iloc[np.linspace(0, len(seen) - 1, 100).astype(int)]
-    return pd.Series(np.linspace(*seen.astype(float).quantile([0.01, 0.99]), 100))
+    low, high = seen.astype(float).quantile([0.01, 0.99])
+    return pd.Series(np.linspace(low, high, 100))
 
 
 @plotting
