@@ -67,6 +67,7 @@ class Growth:
         starts = fit_starts(problem)
         self.cells_differ = any(start.cells_differ for start in starts)
         problem.features.active |= np.mean([start.active for start in starts], axis=0) > 0.3
+        self.curved = np.mean([any(r.terms for r, _ in s.regressions) for s in starts]) > 0.7
         self.models = [
             Ensemble(problem.binary, s.means, [(stage, 1.0, cell) for stage, cell in s.regressions])
             for s in starts

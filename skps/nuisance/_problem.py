@@ -10,7 +10,7 @@ import numpy as np
 from skps.inputs import Array, Standardizer, parallel_map
 
 from ._bins import Bins
-from ._terms import Dictionary
+from ._dictionary import Dictionary
 
 Output = TypeVar("Output")
 

@@ -8,27 +8,28 @@ from scipy.special import expit
 from skps.inference import cluster_sums
 from skps.inputs import Array
 
+from ._dictionary import threshold
 from ._glm import weighted_gram
 from ._problem import Problem
 from ._shrinkage import shrink
-from ._terms import Curves, Term, threshold
+from ._terms import Basis, Term
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A linear predictor in the design and some extra terms."""
+    """A linear predictor in the design and some extra terms, held to the range they were fitted on."""
 
-    curves: Curves
+    basis: Basis
     terms: list[Term]
     coef: Array
+    limits: tuple[float, float]
 
     def predict(self, design: Array) -> Array:
-        start = design.shape[1]
-        eta = design @ self.coef[:start]
-        for term in self.terms:
-            values = self.curves.evaluate(design, term)
-            eta += self.coef[start : start + len(values)] @ values
-            start += len(values)
+        width = design.shape[1]
+        eta = design @ self.coef[:width]
+        if self.terms:
+            extra = np.vstack(self.basis.evaluate(design, self.terms))
+            eta += np.clip(self.coef[width:] @ extra, *self.limits)
         return eta
 
 
@@ -56,13 +57,14 @@ class Search:
         self.extra = np.empty((0, len(rows)))
         self.coef, self.prior = np.zeros(width), np.full(width, self.dispersion / width)
         if terms:
-            block = np.vstack([self.dictionary.curves.evaluate(self.base, t) for t in terms])
+            block = np.vstack(self.dictionary.basis.evaluate(self.base, terms))
             self._append(terms, block, *self._cross(block), prior=self.prior[0])
         self._solve()
 
     @property
     def model(self) -> Regression:
-        return Regression(self.dictionary.curves, self.terms, self.coef)
+        extra = self.coef[self.base.shape[1] :] @ self.extra
+        return Regression(self.dictionary.basis, self.terms, self.coef, (extra.min(), extra.max()))
 
     @property
     def found(self) -> bool:
@@ -73,7 +75,7 @@ class Search:
     def active(self) -> Array:
         """Which columns of the design clearly matter, alone or in a term."""
         active = self.fit.z2[: self.base.shape[1]] > 6
-        active[[abs(j) for term in self.terms for j in term]] = True
+        active[[j for term in self.terms for j, _ in term]] = True
         active[0] = False
         return active
 
@@ -150,46 +152,44 @@ class Search:
 
     def extend(self, n_rounds: int) -> None:
         """Screen the dictionary and refit, until nothing more is admitted."""
-        screen, width = self.dictionary.rows, self.base.shape[1]
+        screen = self.dictionary.rows
         places = np.minimum(np.searchsorted(screen, self.rows), len(screen) - 1)
         screened = screen[places] == self.rows
         for round_ in range(n_rounds if screened.sum() >= 40 else 0):
             score = np.zeros(len(screen))
             score[places[screened]] = self.score[screened]
             variance = self.dispersion * (self.curvature * self.weights)[screened].sum()
-            importance = np.abs(self.coef[:width])
-            for term in self.terms:
-                importance[np.abs(term)] = np.inf
-            shortlist = self.dictionary.shortlist(
-                score, variance, self.terms, importance if self.terms or round_ else None
-            )
+            wide = not (self.terms or round_)
+            score /= np.sqrt(variance)
+            shortlist = self.dictionary.shortlist(score, self.terms, self.active, wide)
             if not (shortlist and self._admit(shortlist)):
                 break
             self._solve()
 
     def _admit(self, shortlist: list[Term]) -> bool:
         """Add, best first, the terms whose robust score tests pass their thresholds."""
-        candidates = [self.dictionary.curves.evaluate(self.base, term) for term in shortlist]
+        candidates = self.dictionary.basis.evaluate(self.base, shortlist)
         owner = np.repeat(np.arange(len(shortlist)), [len(values) for values in candidates])
         block = np.vstack(candidates)
         cross, own = self._cross(block)
-        parts = block * self.score
-        totals = parts.sum(axis=1)
+        totals, size = block @ self.score, np.diag(own) + 1e-6
+        # The sandwich takes out most of a term's own fit, lest a real one inflate its own noise.
+        parts = block * (self.score - block * self.gram_weights * (0.7 * totals / size)[:, None])
         units = cluster_sums(parts.T, self.cluster)
-        size = np.diag(own) + 1e-6
         dispersion = np.maximum(np.einsum("ij,ij->j", units, units) / size, self.dispersion)
         gram = own - cross @ self.fit.inverse @ cross.T
-        bars = np.array([threshold(term, self.base.shape[1]) - 2 for term in shortlist])
+        active = self.active
+        bars = np.array([threshold(term, active) - 2 for term in shortlist])
         admitted: list[int] = []
         while True:
-            z2 = totals**2 / (dispersion * np.maximum(np.diag(gram), 0.02 * size))
+            z2 = totals**2 / (dispersion * np.maximum(np.diag(gram), 0.005 * size))
             gain = np.bincount(owner, np.maximum(z2 - 2, 0), len(shortlist)) - bars
             gain[admitted] = -1
             if gain.max() <= 0:
                 break
             admitted.append(int(gain.argmax()))
             for j in np.flatnonzero(owner == admitted[-1]):
-                lever = gram[:, j] / (gram[j, j] + 1e-3 * size[j])
+                lever = gram[:, j] / (gram[j, j] + 1e-4 * size[j])
                 totals, gram = totals - lever * totals[j], gram - np.outer(lever, gram[j])
         if admitted:
             new = np.flatnonzero(np.isin(owner, admitted))

@@ -62,7 +62,7 @@ def _fit_start(problem: Problem, used: Array, grams: Array, fold: int) -> Start:
         return Start(means, [], False, np.zeros(grams.shape[-1], dtype=bool))
     cells = problem.cells[rows]
     search = Search(problem, rows, means[cells], grams[fold].sum(axis=0), [])
-    search.extend(4)
+    search.extend(5)
     shared, eta, differ = search.model, search.eta, False
     active = search.active
     regressions: list[tuple[Regression, int | None]] = [(shared, None)]

@@ -81,13 +81,14 @@ def add_forest(growth: Growth, n_trees: int, parameters: dict[str, Any]) -> None
 class _Pass:
     """One run of boosting, on some columns and on one cell or (None) all.
 
-    It goes on for ``stretch`` times the number of trees that predicts best.
+    It goes on for ``stretch`` times the number of trees that predicts best, and for ``least`` checks.
     """
 
     bins: Bins
     cell: int | None
     n_trees: int
     stretch: float
+    least: int
     parameters: dict[str, Any]
 
 
@@ -105,10 +106,9 @@ def _boost(problem: Problem, eta: list[Array], run: _Pass, fold: int) -> tuple[A
     booster.add_valid(data[1], "test")
     total = problem.weights[test].sum()
     losses = [booster.eval_valid()[0][2] * total]
-    while (
-        booster.num_trees() < run.n_trees
-        and len(losses) - np.argmin(losses) * run.stretch <= _PATIENCE
-    ):
+    while booster.num_trees() < run.n_trees:
+        if len(losses) > max(np.argmin(losses) * run.stretch + _PATIENCE, run.least):
+            break
         if any(booster.update() for _ in range(min(_ROUNDS_A_CHECK, run.n_trees))):
             break
         losses.append(booster.eval_valid()[0][2] * total)
@@ -120,7 +120,7 @@ def _add_pass(growth: Growth, run: _Pass, *, last: bool) -> None:
     grown = growth.problem.each_fold(_boost, growth.eta, run)
     longest = max(len(losses) for _, losses in grown)
     total = sum(np.pad(losses, (0, longest - len(losses)), "edge") for _, losses in grown)
-    if checks := int(np.argmin(total) * run.stretch):
+    if checks := max(int(np.argmin(total) * run.stretch), run.least):
         counts = [min(checks, len(losses) - 1) * _ROUNDS_A_CHECK for _, losses in grown]
         stages = [
             Trees(booster, count, run.bins.columns) if count else None
@@ -140,14 +140,17 @@ def add_boosting(
     """
     problem, features = growth.problem, growth.problem.features
     stretch = 1.5 if problem.binary else 2.5
+    least = int(np.sqrt(len(problem.target)) / 7) if growth.curved and not problem.binary else 0
     passes = []
     if features.active.any():
         bins = Bins(features.design, np.flatnonzero(features.active))
-        passes.append(_Pass(bins, None, n_trees, stretch, parameters | {"feature_fraction": 1}))
+        passes.append(
+            _Pass(bins, None, n_trees, stretch, least, parameters | {"feature_fraction": 1})
+        )
     if explore or not passes:
-        passes.append(_Pass(features.bins, None, n_trees, 1, parameters))
+        passes.append(_Pass(features.bins, None, n_trees, 1, 0, parameters))
     cells = range(problem.n_cells if growth.cells_differ else 0)
     for run in passes:
         _add_pass(growth, run, last=not cells and run is passes[-1])
     for cell in cells:
-        _add_pass(growth, replace(passes[0], cell=cell, stretch=1.5), last=True)
+        _add_pass(growth, replace(passes[0], cell=cell, stretch=1.5, least=0), last=True)
