@@ -34,7 +34,8 @@ class Bounds:
     def _miss(self, c: Array) -> Array:
         """The largest chance that adding c standard errors misses the estimand."""
         error = np.maximum(self.lower_error, self.upper_error)
-        width = np.maximum(self.upper - self.lower, 0) / np.where(error > 0, error, np.inf)
+        gap = np.maximum(self.upper - self.lower, 0)
+        width = np.divide(gap, error, out=np.zeros(len(gap)), where=(error > 0) & (error < np.inf))
         df = np.minimum(self.df, 1e12)
         return stdtr(df, -c) + stdtr(df, -c - width)
 

@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from ._errors import InputError
 from ._parameters import check_number, draw_seed
 from ._read import read_study
 from ._study import Needs, Study
@@ -100,5 +101,10 @@ def _check_shared(parameters: dict[str, Any]) -> None:
         check_number("clip", parameters["clip"], 0, 0.49)
     if "n_repeats" in parameters:
         check_number("n_repeats", parameters["n_repeats"], 1, integer=True)
+        if parameters["n_repeats"] > 1 and parameters["cv"] is None:
+            raise InputError(
+                f"n_repeats={parameters['n_repeats']} repeats the split, but cv=None makes none. "
+                "Give cv=5, or n_repeats=1."
+            )
     if parameters.get("n_bootstrap"):
         check_number("n_bootstrap", parameters["n_bootstrap"], 2, integer=True)

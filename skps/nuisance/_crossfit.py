@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
 
 from skps.inputs import (
     Array,
     InputError,
+    SkpsWarning,
     Study,
     assign_folds,
     check_option,
     parallel_map,
     spawn_seed,
+    warn,
 )
 
 from ._classes import OneAgainstRest, fit_classes
@@ -76,15 +79,19 @@ class CrossFitter:
         ``"intermediate"``, ``"observed"`` or an array. Rows where it is NaN are predicted but not
         learned from, and a cell in which it is constant gets that constant.
         """
-        learner = resolve_learner(name, model)
+        learner = self._learner(name, model)
         values = np.asarray(
             getattr(self.study, target) if isinstance(target, str) else target, float
         )
         problem, learned, constants = self._pose(name, values, by)
+        if self.folds is None and not self.study.X.shape[1]:
+            for place, cell in enumerate(np.flatnonzero(learned)):
+                rows = problem.rows(0, place)
+                constants[cell] = np.average(values[rows], weights=problem.weights[rows])
+            learned[:] = False
         scaling = internal = Scaling.learn(values[~np.isnan(values)])
         models = []
         if learned.any():
-            learner = learner if self.study.X.shape[1] else LinearLearner()
             if not (isinstance(learner, Learner) or scaling.binary):
                 internal = _UNSCALED
             problem = replace(problem, target=internal.forward(values), binary=scaling.binary)
@@ -94,10 +101,9 @@ class CrossFitter:
 
     def classify(self, name: str, model: Any, target: str, by: tuple[str, ...] = ()) -> Nuisance:
         """Estimate the probability of each level of a discrete role, on a last axis."""
-        learner = resolve_learner(name, model)
+        learner = self._learner(name, model)
         codes, n_classes = getattr(self.study, target), len(self.study.labels(target))
         problem, learned, constants = self._pose(name, codes.astype(float), by)
-        learner = learner if self.study.X.shape[1] else LinearLearner()
         models: list[Any] = []
         if learned.any() and n_classes == 2:
             models = [_TwoClasses(m) for m in _fit_folds(learner, replace(problem, binary=True))]
@@ -121,6 +127,20 @@ class CrossFitter:
         values = self.classify("treatment_model", model, "treatment").values
         check_predictability(study, values)
         return Propensity.clip(study, values, clip)
+
+    def _learner(self, name: str, model: Any) -> Any:
+        learner = resolve_learner(name, model)
+        if not self.study.X.shape[1]:
+            return LinearLearner()
+        final = learner[-1] if isinstance(learner, Pipeline) else learner
+        linear = isinstance(final, LinearLearner) or "linear_model" in type(final).__module__
+        if self.folds is None and not linear:
+            warn(
+                f"With cv=None, {name} predicts the {len(self.study):,} rows that it learned from. "
+                "If it is flexible, the intervals are too short. Give cv=5.",
+                SkpsWarning,
+            )
+        return learner
 
     def _pose(self, name: str, values: Array, by: tuple[str, ...]) -> tuple[Problem, Array, Array]:
         study = self.study

@@ -47,7 +47,7 @@ class Ensemble:
 
 
 def _tempered(eta: Array, center: Array, reach: Array | float) -> Array:
-    """Bend log odds so that they stay within ``reach`` of the centre, and leave the middle alone."""
+    """Bend log odds to stay within ``reach`` of the centre, leaving the middle alone."""
     return center + (eta - center) / (1 + ((eta - center) / reach) ** 4) ** 0.25
 
 
@@ -84,7 +84,7 @@ class Growth:
         return picked
 
     def _best(self, candidates: Callable[[Array], Array], margin: float) -> int:
-        """Pick the row of log odds or means that fits best; the first, unless beaten by a margin."""
+        """Pick the linear predictor that fits best; the first, unless beaten by a margin."""
         problem = self.problem
         rows = np.flatnonzero(problem.cells >= 0)
         rows = rows[:: max(len(rows) // 30_000, 1)]
@@ -103,7 +103,7 @@ class Growth:
         return self.held_out([model.intercepts[self.problem.cells] for model in self.models])
 
     def temper(self) -> None:
-        """Pull in extreme probabilities that held-out rows do not bear out, before they are inverted."""
+        """Pull in extreme probabilities that held-out rows do not bear out: they get inverted."""
         if self.problem.binary:
             eta, center = self.held_out(self.eta), self._centers()
             reaches = np.array([np.inf, 8, 6, 4.5, 3.5, 2.8, 2.2, 1.7, 1.3, 1])

@@ -17,7 +17,7 @@ from ._terms import Basis, Term
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """A linear predictor in the design and some extra terms, held to the range they were fitted on."""
+    """A linear predictor in the design and extra terms, whose sum is held to its fitted range."""
 
     basis: Basis
     terms: list[Term]

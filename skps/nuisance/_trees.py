@@ -81,7 +81,7 @@ def add_forest(growth: Growth, n_trees: int, parameters: dict[str, Any]) -> None
 class _Pass:
     """One run of boosting, on some columns and on one cell or (None) all.
 
-    It goes on for ``stretch`` times the number of trees that predicts best, and for ``least`` checks.
+    It grows ``stretch`` times the number of trees that predicts best, and ``least`` checks' worth.
     """
 
     bins: Bins
