@@ -115,6 +115,26 @@ def clustered(seed):
     return found
 
 
+def hard(seed):
+    """Curved confounding; and a trial like the flu shot's, with few compliers and rare events."""
+    rng = np.random.default_rng(seed)
+    found = []
+    for estimator, simulate in (
+        (skps.TriplyRobustPrincipalEffect, make_principal_strata),
+        (skps.ComplierEffect, make_noncompliance),
+    ):
+        data = simulate(2000, randomized=False, random_state=seed)
+        # The estimator sees a column in which the strongest confounder is quadratic.
+        data.X["x1"] = np.sqrt(data.X["x1"] + 1) * rng.choice([-1, 1], 2000)
+        case = f"curved, {estimator.__name__}"
+        found += rows(fit(estimator(), data, seed).summary(), data.truth, case)
+    data = make_noncompliance(2000, complier_share=0.12, random_state=seed)
+    data.y = rng.random(2000) < 0.08 + 0.05 * data.X["x1"]
+    for estimator in (skps.PrincipalScoreWeighting, skps.TriplyRobustPrincipalEffect):
+        found += rows(fit(estimator(), data, seed).summary(), 0, f"rare, {estimator.__name__}")
+    return found
+
+
 def at_the_bound(seed, n=1000, saved=0.1, binary=False, randomized=True):
     """The saved are the lowest outcomes, given X, so that the effect is at its upper bound."""
     rng = np.random.default_rng(seed)
@@ -162,6 +182,7 @@ DESIGNS = {
     "robustness": robustness,
     "weak": weak,
     "clustered": clustered,
+    "hard": hard,
     "bounds": bounds,
 }
 

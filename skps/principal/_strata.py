@@ -148,7 +148,7 @@ class Strata:
                 "Check control=, or give monotonicity='auto'.",
                 MonotonicityWarning,
             )
-        elif direction == "auto" and not self.high and not self.truncated:
+        elif direction == "auto" and not (self.high or self.truncated) and shares.p_value[0] < 0.05:
             warn(
                 f"The treatment lowers the intermediate: {describe_counts(study)}. The compliers "
                 "are taken to be those whom it lowers. Check control=; if that is meant, give "

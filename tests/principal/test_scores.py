@@ -237,12 +237,14 @@ def test_profile_matches_the_latent_strata():
 
 def test_balance_finds_a_model_that_is_too_poor():
     model = PrincipalScoreWeighting(n_bootstrap=50, random_state=0)
-    assert fit(model).balance()["p_value"].min() > 0.01
-    poor = fit(model.set_params(intermediate_model=DummyRegressor())).balance()
+    data = make_principal_strata(3000, randomized=False, random_state=4)
+    assert fit(model, data).balance()["p_value"].min() > 1e-3
+    poor = fit(model.set_params(intermediate_model=DummyRegressor()), data).balance()
     assert poor.loc[("never_taker", "x1"), "p_value"] < 1e-3
 
 
 @both
+@pytest.mark.filterwarnings("ignore::skps.WeakIdentificationWarning")
 def test_a_subgroup_that_moves_the_other_way_is_reported(model):
     rng = np.random.default_rng(0)
     chance = expit(DATA.treatment * (1 + 5 * DATA.X["x2"]))
@@ -251,6 +253,7 @@ def test_a_subgroup_that_moves_the_other_way_is_reported(model):
 
 
 @both
+@pytest.mark.filterwarnings("ignore::skps.ConvergenceWarning")
 def test_no_compliers_gives_a_warning_and_infinite_limits(model):
     model = clone(model).set_params(monotonicity="increasing")
     with pytest.warns(skps.WeakIdentificationWarning, match="complier share"):

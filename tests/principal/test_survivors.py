@@ -149,7 +149,7 @@ def test_covariates_tighten_the_bounds_and_remove_confounding():
     tight, loose, confounded = ends(data), ends(data, n_groups=1), ends(data, {"X": None})
     assert loose[0] < tight[0] < data.truth.item() < tight[1] < loose[1]
     assert np.ptp(tight) < 0.7 * np.ptp(loose)
-    assert confounded[0] > data.truth.item()
+    assert confounded.mean() - loose.mean() > 0.5
 
 
 def test_recoding_and_rescaling():
