@@ -65,7 +65,7 @@ def _bin_outcome(y: Array) -> tuple[Array, list[str]]:
         values = np.sort(values)
         return np.searchsorted(values, y), [f"{value:g}" for value in values]
     edges = np.quantile(y, np.arange(1, _OUTCOME_BINS + 1) / _OUTCOME_BINS, method="lower")
-    edges = np.unique(np.r_[-np.inf, edges, y[y < y.max()].max() if edges[0] == y.max() else []])
+    edges = np.unique(np.r_[-np.inf, edges])
     labels = [f"({edges[k]:.4g}, {edges[k + 1]:.4g}]" for k in range(len(edges) - 1)]
     return np.searchsorted(edges, y) - 1, labels
 

@@ -261,6 +261,16 @@ def test_no_compliers_gives_a_warning_and_infinite_limits(model):
     assert np.isinf(model.conf_int().loc["complier"]).all()
 
 
+@pytest.mark.parametrize("normalize", [True, False])
+def test_a_stratum_seen_in_one_row_gets_infinite_limits(normalize):
+    first = (DATA.intermediate * (1 - DATA.treatment)).idxmax()
+    intermediate = DATA.intermediate * (DATA.treatment | (DATA.X.index == first))
+    model = PrincipalScoreWeighting(normalize=normalize, n_bootstrap=30, random_state=0)
+    with pytest.warns(skps.WeakIdentificationWarning, match="always_taker share"):
+        limits = fit(model, intermediate=intermediate).conf_int()
+    assert np.isinf(limits["upper"]).tolist() == [False, False, True]
+
+
 def test_a_search_prefers_the_model_that_uses_the_covariates():
     target = skps.make_target(DATA.y, treatment=DATA.treatment, intermediate=DATA.intermediate)
     grid = [{"intermediate_model": [DummyRegressor()]}, {"scores": ["joint"]}]

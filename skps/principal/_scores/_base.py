@@ -40,7 +40,8 @@ class PrincipalScoreEstimator(NuisanceScore, EffectEstimator):
         study, strata = self._study, self._strata
         self._result = self._name(parts, Departure())
         self.strata_ = strata.table(shares)
-        weights = study.weights * [*(strata.share(k, psi) for k in strata.kinds), psi[0] * 0 + 1]
+        scores = [strata.share(kind, psi) for kind in strata.kinds]
+        weights = study.weights * np.array([*scores, np.ones(len(study))])
         with np.errstate(divide="ignore", invalid="ignore"):
             means = (weights @ study.X).T / weights.sum(axis=1)
         self.profile_ = pd.DataFrame(

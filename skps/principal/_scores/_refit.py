@@ -157,7 +157,7 @@ class Bootstrap:
         """Estimate statistics and their covariances, by drawing the same resamples again.
 
         Each statistic's rough influence function sets its degrees of freedom, which the noise of
-        a finite bootstrap lowers. A resample that empties a cell is left out of what needs it.
+        a finite bootstrap lowers. Resamples in which a statistic is undefined are left out of it.
         """
         study, n_bootstrap, done = self.sample.study, len(self.states[0]), 0
 

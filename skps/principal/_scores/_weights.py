@@ -101,7 +101,8 @@ class Resamples:
         kinds = estimands(self.strata, departure)
         effects = np.column_stack([self._effect(kind, departure) for kind in kinds])
         shares = self.shares(kinds, departure.defier_ratio)
-        return np.hstack([effects * shares, np.where(np.isnan(effects), np.nan, shares)])
+        # A resample without the stratum counts as zero in both: dropping it would hide its rarity.
+        return np.hstack([np.nan_to_num(effects) * shares, shares])
 
     def covariate_means(self, arm: int) -> Array:
         """Return each stratum's weighted means of X in an arm, side by side."""
