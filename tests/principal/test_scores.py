@@ -111,6 +111,7 @@ def test_matches_ding_and_lu(study, name, keys):
 
 
 @pytest.mark.parametrize("wrong", [MODELS[:1], MODELS[1:2], MODELS[2:], MODELS[::2]])
+@pytest.mark.filterwarnings("ignore:With cv=None")
 def test_one_wrong_model_is_harmless_and_two_are_not(wrong):
     data = make_principal_strata(60_000, randomized=False, random_state=1)
     model = TriplyRobustPrincipalEffect(**PLAIN | dict.fromkeys(wrong, DummyRegressor()))
