@@ -56,6 +56,12 @@ class Distance:
         """Return JᵀJ, with a trace of the box's own information so that it can be inverted."""
         return jacobian.T @ jacobian + np.diag(1e-3 / (self.high - self.low) ** 2)
 
+    def complete(self, means: Array) -> Array:
+        """Add the shares that fit best with given means; the moments are linear in them."""
+        n_shares = self.model.n_shares
+        design = self.jacobian(np.r_[np.zeros(n_shares), means])[:, :n_shares]
+        return np.r_[np.linalg.lstsq(design, self.whitener @ self.observed, rcond=None)[0], means]
+
     def minimise(
         self, start: Array, tie: tuple[Array, float] | None = None, tolerance: float = 1e-4
     ) -> tuple[Array, float]:

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import solve_triangular
 from sklearn.utils.validation import check_is_fitted
 
-from skps.inference import EffectEstimator, Inference, Linearized, Result, Wald, pool_repeats
+from skps.inference import EffectEstimator, Inference, Linearized, Result, pool_repeats
 from skps.inputs import (
     Array,
     AssumptionWarning,
@@ -22,13 +21,12 @@ from skps.inputs import (
     warn,
 )
 
-from .._cells import CellEstimator, tally
+from .._cells import CellEstimator
 from .._inequalities import binding_p_value
 from .._strata import FALSE_ALARM
-from ._distance import Distance
-from ._model import MomentModel
 from ._moments import check_monotonicity, choose_model, level_moments
 from ._profile import Optimum, Profile
+from ._search import fit_moments
 
 _BINARY_NAMES = {
     (0, 1): "complier",
@@ -49,11 +47,12 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
 
         P(S = s | z, l) = Σ π_ul   and   E[Y·1{S = s} | z, l] = Σ π_ul δ_zu,
 
-    over the strata with S(z) = s. These are solved by efficient minimum distance, with shares
-    nonnegative and means within the outcome's range. The mixtures must differ enough between the
-    levels (the rank condition). A binary intermediate needs two levels with monotonicity and
-    three without; one that is constant under control needs as many as it has values. Intervals
-    come from the profile of the distance, and widen as identification weakens.
+    over the strata with S(z) = s. These are solved by efficient minimum distance, with means
+    within the outcome's range and shares nonnegative up to sampling error. The mixtures must
+    differ enough between the levels (the rank condition). A binary intermediate needs two levels
+    with monotonicity and three without; one that is constant under control needs as many as it
+    has values. Intervals come from the profile of the distance, and widen as identification
+    weakens.
 
     Strata of a binary intermediate are ``complier``, ``never_taker``, ``always_taker`` and
     ``defier``; others are named as in ``"low to high"``. Those that would fall in an empty cell
@@ -63,7 +62,7 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
     ----------
     monotonicity : bool, default=True
         Assume that the treatment never lowers the intermediate.
-    n_init : int, default=10
+    n_init : int, default=20
         Starting points, where the intermediate alone does not fix the shares.
     outcome_model, intermediate_model, treatment_model : {"boosting", "forest", "linear"} or model
         Models that adjust each level's moments for X, doubly robustly. X may be None in trials.
@@ -108,7 +107,7 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
         self,
         *,
         monotonicity: bool = True,
-        n_init: int = 10,
+        n_init: int = 20,
         outcome_model: Any = "boosting",
         intermediate_model: Any = "boosting",
         treatment_model: Any = "boosting",
@@ -133,8 +132,9 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
         )
         if self.monotonicity:
             check_monotonicity(study, model, moments)
-        distance = _distance(study, model, moments, (study.y - center) / unit)
-        self._optimum = Optimum(distance, self._search(distance), float(moments.df))
+        y = (study.y - center) / unit
+        distance, modes = fit_moments(study, model, moments, y, self.n_init, self._seed)
+        self._optimum = Optimum(distance, modes, float(moments.df))
         self._unit, self._names = unit, _stratum_names(study, model.strata)
 
         profile = self._profile(np.eye(len(self._names)))
@@ -160,21 +160,6 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
         check_is_fitted(self)
         return self._shares.summary()
 
-    def _search(self, distance: Distance) -> list[tuple[Array, float]]:
-        """Return the distinct local minima that an interval could reach, best first."""
-        model = distance.model
-        n_starts = 1 if model.shares_observed else self.n_init
-        odds = np.random.default_rng(self._seed).lognormal(size=(n_starts, len(model.strata)))
-        odds[0] = 1
-        starts = [model.start(distance.observed, row) for row in odds]
-        found = sorted((distance.minimise(x) for x in starts), key=lambda mode: mode[1])
-        modes = [distance.minimise(found[0][0], tolerance=1e-10)]
-        for x, value in found[1:]:
-            near = value < modes[0][1] + 25 + 2 * model.n_spare
-            if near and all(np.abs(x - other).max() > 0.1 for other, _ in modes):
-                modes.append((x, value))
-        return modes
-
     def _profile(self, weights: Array) -> Profile:
         """Profile sums of the effects, with a row of ``weights`` for each."""
         distance = self._optimum.distance
@@ -191,16 +176,6 @@ def _stratum_names(study: Study, strata: Array) -> list[str]:
     if len(labels) == 2:
         return [_BINARY_NAMES[control, treated] for control, treated in strata]
     return [f"{labels[control]} to {labels[treated]}" for control, treated in strata]
-
-
-def _distance(study: Study, model: MomentModel, moments: Wald, standardized: Array) -> Distance:
-    # An empty cell has no sample variance, yet its chance may be a few rows in n.
-    granularity = np.tile(1 / tally(study).sum(axis=2)[:, model.cells[:, 0]], 2).ravel()
-    root = np.linalg.cholesky(moments.covariance + np.diag(granularity**2))
-    whitener = solve_triangular(root, np.eye(len(root)), lower=True)
-    sizes = [model.n_shares, 2 * len(model.strata)]
-    low, high = np.repeat([[0, standardized.min()], [1, standardized.max()]], sizes, axis=1)
-    return Distance(model, moments.center, whitener, low, high)
 
 
 def _share_profile(study: Study, optimum: Optimum, shares: Array) -> Profile:

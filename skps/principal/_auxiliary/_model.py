@@ -72,10 +72,10 @@ class MomentModel:
         x = np.random.default_rng(0).uniform(0.1, 1, self.n_shares + 2 * len(self.strata))
         return bool(np.linalg.matrix_rank(self.jacobian(x)) == len(x))
 
-    def start(self, observed: Array, odds: Array) -> Array:
-        """Rake the strata's ``odds`` to each level's margins, then regress for the means."""
+    def start(self, observed: Array) -> Array:
+        """Rake equal shares to each level's margins, then regress for the means."""
         chances, totals = observed.reshape(self.n_levels, 2, -1).swapaxes(0, 1)
-        shares = np.tile(odds, (self.n_levels, 1))
+        shares = np.ones((self.n_levels, len(self.strata)))
         for arm in (0, 1) * 5:
             own = self.cells[:, 0] == arm
             ratio = chances[:, own].clip(1e-3) / (shares @ self.incidence[own].T)
