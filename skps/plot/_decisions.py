@@ -14,6 +14,7 @@ from ._axes import BLUE, COLORS, GREY, plotting
 __all__ = ["decision_effects", "decision_sensitivity"]
 
 _HARSHER = "Effect on the chance of a harsh decision"
+_ABOVE = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 4, "frameon": False}
 
 
 @plotting
@@ -41,7 +42,7 @@ def decision_effects(
         ax.vlines(places, table["lower"], table["upper"], BLUE, label=f"{1 - alpha:.0%} interval")
         ax.vlines(places, table["lower_bound"], table["upper_bound"], BLUE, lw=9, label="bounds")
         ax.set_ylabel(_HARSHER)
-        ax.legend(frameon=False)
+        ax.legend(**_ABOVE)
     else:
         table = estimator.by_decision(alpha)
         decisions, strata = table.index.unique("decision"), table.index.unique("stratum")
@@ -50,9 +51,9 @@ def decision_effects(
             part = table.xs(decision, level="decision")
             places = np.arange(len(strata)) + 0.5 * (j - (len(shown) - 1) / 2) / len(shown)
             ax.vlines(places, part["lower"], part["upper"], color)
-            ax.plot(places, part["estimate"], "o", color=color, label=str(decision))
+            ax.plot(places, part["estimate"], "o", color=color, label=f"decision {decision}")
         ax.set_ylabel("Effect on the chance of the decision")
-        ax.legend(title="Decision", frameon=False)
+        ax.legend(**_ABOVE)
     ax.set_xticks(np.arange(len(strata)), [_spell(name) for name in strata])
     ax.set_xlim(-0.5, len(strata) - 0.5)
     return ax
@@ -83,7 +84,7 @@ def decision_sensitivity(
         ax.fill_between(part["rho"], part["lower"], part["upper"], color=color, alpha=0.15, lw=0)
         ax.plot(part["rho"], part["estimate"], "o-", color=color, label=_spell(name))
     ax.set(xlabel="Hidden correlation of decision and risk (rho)", ylabel=_HARSHER)
-    ax.legend(frameon=False)
+    ax.legend(**_ABOVE)
     return ax
 
 

@@ -291,7 +291,7 @@ class SurrogateEvaluation(CellEstimator, EffectEstimator):
         opposite = direct.center[1] * self.estimator_.effect()[self._leading] < 0
         if moves and opposite and (direct.p_value < alpha).all():
             return "present"
-        needed = verdicts.drop("sufficiency")
+        needed = verdicts.drop("sufficiency", level="criterion")
         if (needed == "refuted").any():
             return "possible"
         return "ruled out" if moves and (needed != "inconclusive").all() else "inconclusive"

@@ -17,7 +17,7 @@ def box_step(hessian: Array, gradient: Array, low: Array, high: Array) -> Array:
     slope = gradient
     for _ in range(3 * len(step)):
         free = np.flatnonzero(~held)
-        move = -dposv(hessian[free][:, free], slope[free])[1]
+        move = -dposv(hessian[free][:, free], slope[free])[1] if len(free) else step[free]
         room = np.where(move < 0, low[free], high[free]) - step[free]
         blocked = np.flatnonzero(np.abs(move) > np.abs(room))
         if len(blocked):
