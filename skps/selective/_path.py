@@ -157,12 +157,15 @@ class Event:
         gradient = self.residual + (signs * self.penalty) @ self.projection
         # A copy of a selected column sits on its bound, give or take rounding.
         bound = self.bound * np.where(self.outside, 1, 1 + 1e-9)
-        with np.errstate(divide="ignore", over="ignore"):
-            reach = 1 / np.where(drift == 0, 1e-200, drift)
-            first, second = (bound - gradient) * reach, (-bound - gradient) * reach
+        # A gradient that stands still is given a tiny drift: it then holds always or never.
+        reach = 1 / np.where(drift == 0, 1e-200, drift)
+        first, second = (bound - gradient) * reach, (-bound - gradient) * reach
         least = np.minimum(first, second).max(axis=1, initial=-np.inf)
         most = np.maximum(first, second).min(axis=1, initial=np.inf)
-        return np.where(least < -1e100, -np.inf, least), np.where(most > 1e100, np.inf, most)
+        least, most = (
+            np.where(np.abs(u) > 1e100, np.copysign(np.inf, u), u) for u in (least, most)
+        )
+        return least, most
 
 
 def _pad(lines: Array, lower: Array, upper: Array, n_lines: int) -> tuple[Array, Array]:
