@@ -33,11 +33,15 @@ def check_linear(name: str, model: Any) -> None:
 
 
 def warn_if_crowded(study: Study, name: str, remedy: str) -> None:
-    """Warn where a model without cross-fitting has under five rows of an arm a coefficient."""
-    smallest, width = np.bincount(study.treatment).min(), study.X.shape[1] + 1
-    if smallest < 5 * width:
+    """Warn where an arm has under five rows, or two events, for each coefficient of a model."""
+    sizes, width = np.bincount(study.treatment), study.X.shape[1] + 1
+    count, unit, least = sizes.min(), "rows", 5 * width
+    if count >= least and name == "outcome_model" and study.binary_outcome:
+        events = np.bincount(study.treatment, study.y)
+        count, unit, least = np.minimum(events, sizes - events).min(), "events", 2 * width
+    if count < least:
         warn(
-            f"{name} has {width} coefficients, and the smallest arm {smallest:,} rows, so the "
+            f"{name} has {width} coefficients, and one arm only {count:,.0f} {unit}, so the "
             f"intervals may be too short. {remedy}",
             SmallSampleWarning,
         )

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skps.inputs import InputError, Seed, SkpsWarning, Study, check_option, spawn_seed, warn
-from skps.nuisance import CrossFitter, LinearLearner, resolve_learner
+from skps.inputs import InputError, Seed, Study, check_option, spawn_seed
+from skps.nuisance import CrossFitter
 
 from ._augmentation import Augmentation
 from ._base import AverageEffect
@@ -150,16 +150,6 @@ class DoublyRobustACE(AverageEffect):
                 f"n_repeats={self.n_repeats} repeats the split, but cv=None makes none. "
                 "Give cv=5, or n_repeats=1."
             )
-        names = ["outcome_model"] + ["treatment_model"] * (study.propensity is None)
-        for name in names if study.X.shape[1] else ():
-            learner = resolve_learner(name, getattr(self, name))
-            linear = type(learner).__module__.startswith("sklearn.linear_model")
-            if not (linear or isinstance(learner, LinearLearner)):
-                warn(
-                    f"With cv=None, {name} predicts the {len(study):,} rows that it learned from. "
-                    "If it is flexible, the intervals are too short. Give cv=5.",
-                    SkpsWarning,
-                )
         warn_if_crowded(study, "outcome_model", "Give cv=5.")
 
     def sensitivity(

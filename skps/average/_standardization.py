@@ -130,6 +130,7 @@ class StandardizationACE(AverageEffect):
         fitter = CrossFitter(study, None, self._seed)
         outcome = fitter.regress("outcome_model", self.outcome_model, by=("treatment",))
         weighting = Weighting.fit(fitter, "linear", estimand, 0)
+        del fitter  # It holds a copy of X.
         screen_treatment(study)
         warn_if_curved(study, weighting.propensity)
         warn_if_crowded(study, "outcome_model", "Use skps.DoublyRobustACE.")

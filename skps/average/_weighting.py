@@ -47,9 +47,9 @@ class Reweighting:
         mean = self.stacked_mean(study, cell, subset, study.y)
         weight = self.logit.weighting.weight(study, cell) * subset
         rows = np.flatnonzero(study.treatment == cell.arm)
-        covariates = study.design[rows] if study.propensity is None else np.ones((len(rows), 1))
+        basis = study.design[rows] if study.propensity is None else np.ones((len(rows), 1))
         root = np.sqrt(self.logit.weighting.inverse(cell) * study.weights)[rows]
-        basis = covariates * root[:, None]
+        basis *= root[:, None]
         basis = basis @ inverse_root(basis.T @ basis)
         influence = mean.influence.copy()
         scale = study.weights[rows]
@@ -143,11 +143,12 @@ class InverseProbabilityACE(AverageEffect):
         check_linear("treatment_model", self.treatment_model)
         fitter = CrossFitter(study, None, self._seed)
         weighting = Weighting.fit(fitter, self.treatment_model, estimand, self.clip)
+        self._nuisances = fitter.fitted
+        del fitter  # It holds a copy of X.
         screen_treatment(study)
         warn_if_curved(study, weighting.propensity)
         if study.propensity is None:
             warn_if_crowded(study, "treatment_model", "Use skps.DoublyRobustACE.")
         reweighting = Reweighting(FittedLogit.around(study, weighting), self.normalize)
         self._finish(study, estimand, [reweighting], weighting.propensity)
-        self._nuisances = fitter.fitted
         self.n_clipped_ = int(weighting.clipped.any(axis=1).sum())

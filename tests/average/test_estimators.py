@@ -297,3 +297,9 @@ def test_losses_and_a_search():
     assert_allclose(best.losses_["outcome_model"] * data.y.var(), 1, atol=0.3)
     treated = -np.log(best.propensity_[1][data.treatment == 1]).mean()
     assert best.losses_.loc[1, "treatment_model"] == pytest.approx(treated)
+
+
+def test_few_events_for_each_coefficient_are_reported():
+    data = make_confounded(400, random_state=0)
+    with pytest.warns(skps.SmallSampleWarning, match=r"4 coefficients, and one arm only \d events"):
+        skps.StandardizationACE().fit(data.X, np.arange(400) < 10, treatment=data.treatment)
