@@ -1,3 +1,0 @@
-"""Effects within latent strata."""
-
-__all__: list[str] = []

@@ -1,0 +1,69 @@
+"""From the mixture's parameters to the strata's shares, mean outcomes and effects."""
+
+import numpy as np
+
+from skps.inference import Linearized
+from skps.inputs import Array, Study, row_blocks
+
+from ._em import Mode
+from ._likelihood import Likelihood, normalize
+from ._model import Model
+
+
+def shares_and_effects(
+    model: Model, theta: Array, design: Array, weights: Array
+) -> tuple[Array, Array]:
+    """Average P(stratum | X), and the effect given the stratum and X, over the rows.
+
+    ``theta`` is a batch of shape (b, p), and ``weights`` has shape (b, n).
+    """
+    strata, table = model.strata, model.table(theta)
+    pairs = len(strata) + strata.components[strata.affected]
+    sizes, totals = np.zeros((len(theta), len(strata))), np.zeros((len(theta), len(pairs)))
+    for rows in row_blocks(len(design), len(theta) * len(strata), 100_000):
+        part = design[rows]
+        mass = normalize(table[:, : len(strata)] @ part.T)[0] * weights[:, None, rows]
+        sizes += mass.sum(axis=-1)
+        control, treated = table[:, pairs[:, 0]], table[:, pairs[:, 1]]
+        if model.binary:
+            change = model.mean(treated @ part.T) - model.mean(control @ part.T)
+        else:
+            change = (treated - control) @ part.T
+        totals += np.einsum("bkn,bkn->bk", mass[:, strata.affected], change)
+    effects = model.unit * totals / np.maximum(sizes[:, strata.affected], 1e-300)
+    return sizes / sizes.sum(axis=1, keepdims=True), effects
+
+
+def linearize(likelihood: Likelihood, mode: Mode, study: Study) -> tuple[Linearized, Array]:
+    """Return the shares, the effects and the effect on everyone, with their gradients in θ.
+
+    A row's influence runs through θ, by the inverse of the observed information, and through the
+    distribution of the covariates that the estimands average over.
+    """
+    model, design, share = likelihood.model, study.design, study.weights / len(study)
+    strata, table = model.strata, model.table(mode.theta)
+    k, affected = len(strata), strata.affected
+    chance = normalize(table[:k] @ design.T)[0]
+    pairs = k + strata.components[affected]
+    means = model.mean(table[pairs] @ design.T)
+    values = np.concatenate([chance, chance[affected] * (means[:, 1] - means[:, 0])])
+    tables = np.zeros((len(values), *table.shape))
+    for j, stratum in enumerate([*range(k), *affected]):
+        tables[j, :k] = (((np.arange(k) == stratum)[:, None] - chance) * values[j] * share) @ design
+    slopes = means * (1 - means) if model.binary else 1.0
+    outcome = (slopes * (chance[affected] * share)[:, None]) @ design
+    tables[k + np.arange(len(affected))[:, None], pairs] = outcome * np.array([[-1], [1]])
+    gradients = np.array([model.gather(entry) for entry in tables])
+
+    def derive(parts: Linearized) -> Linearized:
+        totals = parts[k:] * model.unit
+        everyone = Linearized(totals.value.sum(keepdims=True), totals.influence.sum(1)[:, None])
+        return Linearized.stack([parts[:k], totals / parts[affected], everyone])
+
+    parts = Linearized.mean(values.T, study.weights)
+    scores = likelihood.directional_scores(mode.theta, gradients @ mode.covariance)
+    # The delta method that carries the rows' influence carries the gradients too.
+    return (
+        derive(Linearized(parts.value, parts.influence + scores / share[:, None])),
+        derive(Linearized(parts.value, gradients.T)).influence.T,
+    )
