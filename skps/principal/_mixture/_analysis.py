@@ -24,9 +24,10 @@ from ._sampler import Chain
 _SEARCH_ROWS = 4_000
 # At most how often a right model is rejected for the shape of y, and for missing the moments.
 _SHAPE_LEVEL, _MOMENT_LEVEL = 0.05, 0.002
-# In simulations, intervals that rest on the mixture alone began to miss beyond this flatness.
-# Those that the moments also identify bore more.
-_FLATTEST, _FLATTEST_WITH_MOMENTS = 1.1, 1.3
+# Beyond this flatness, intervals miss too often in simulations: sooner for an effect that the
+# moments do not identify.
+_FLATTEST, _FLATTEST_EFFECT = 1.3, 1.1
+_MOST_FROM_PRIOR = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -170,16 +171,18 @@ class Analysis:
         k, owners = len(strata), np.r_[: len(strata), strata.affected]
         estimates = self.estimands(np.array([mode.theta for mode in self.modes]))
         rivalled = _checks.rivalled(self.modes, estimates, wald.std_error)
+        borrowed = _checks.prior_share(self.likelihood, self.modes[0], self.gradients[:-1])
         reasons = []
         for place, owner in enumerate(owners):
             share, error = wald.center[owner], wald.std_error[owner]
+            unsupported = place >= k and place not in self.moments
             if place >= k and share < STRONG_SHARE * error:
                 reasons.append(f"its share is {share:.2g}, with standard error {error:.2g}")
             elif rivalled[place]:
                 reasons.append("another mode of the likelihood fits about as well")
-            elif self.flatness[place] > (
-                _FLATTEST_WITH_MOMENTS if place in self.moments else _FLATTEST
-            ):
+            elif borrowed[place] > _MOST_FROM_PRIOR:
+                reasons.append(f"the prior gives {min(borrowed[place], 1):.0%} of the information")
+            elif self.flatness[place] > (_FLATTEST_EFFECT if unsupported else _FLATTEST):
                 reasons.append("the likelihood is flatter than its curvature at the top implies")
             else:
                 reasons.append("")

@@ -28,11 +28,9 @@ def strata_bounds(
     y = np.nan_to_num((study.y - np.nanmean(study.y)) / unit)
     rows = (cell_codes(study), y, arms.mass, cell_shares(arms, strata))
     program = Program.of(strata, *rows)
-    if any(place not in moments for place in range(k + len(strata.affected))) and (
-        program.solve(0, False, 1) is None
-    ):
+    if set(range(k + len(strata.affected))) - set(moments) and not program.feasible:
         warn(
-            f"No population with these strata and the exclusion restriction for "
+            "No population with these strata and the exclusion restriction for "
             f"{listing(strata.index(strata.excluded))} fits the {len(study):,} rows exactly, so "
             "the bounds do without the restriction.",
             AssumptionWarning,
@@ -42,11 +40,12 @@ def strata_bounds(
     def end(place: int, stratum: int, sign: int, regular: bool) -> Linearized:
         if place in moments:
             return moments[place]
-        solution = program.solve(stratum, place >= k, sign)
-        value, price = solution or (-sign * np.ptp(y), np.zeros(len(y)))
-        # The prices add up to zero as the program weighted them; the rest is the adjustment for X.
-        change = arms.total(price) if regular else Linearized(np.zeros(1), 0 * y[:, None])
-        return (change + value) * (unit if place >= k else 1)
+        value, price = program.solve(stratum, place >= k, sign)
+        # The prices' total is the bound on a share, and zero for an effect, which is a ratio.
+        # Taking it with the adjustment for X gives the one-step estimate and its influence.
+        if place < k:
+            return arms.total(price)
+        return (arms.total(price * regular) + value) * unit
 
     shares = [[end(j, j, sign, True) for j in range(k)] for sign in (1, -1)]
     share_bounds = _summarise(study, strata.index(), shares, np.ones(k, dtype=bool), (0, 1))

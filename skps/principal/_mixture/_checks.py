@@ -76,6 +76,12 @@ def variances(gradients: Array, covariance: Array) -> Array:
     return ((gradients @ covariance) * gradients).sum(axis=1)
 
 
+def prior_share(likelihood: Likelihood, mode: Mode, gradients: Array) -> Array:
+    """Return the fraction of the information on each estimand that comes from the prior."""
+    prior = likelihood.model.prior_information(mode.theta)
+    return variances(gradients @ mode.covariance, prior) / variances(gradients, mode.covariance)
+
+
 def profile(likelihood: Likelihood, mode: Mode, gradient: Array) -> tuple[Array, Array]:
     """Move an estimand three errors each way and refit the rest; return each θ and its deviance.
 

@@ -6,6 +6,7 @@ in, and temporaries stay small. Arrays have the rows on their last axis.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -16,6 +17,14 @@ from ._declaration import cell_codes
 from ._model import Model
 
 _BLOCK_ROWS = 4_096
+
+# Part of a symmetric matrix over the table's rows: m pairs of them, and their values (m, n).
+_Entries = tuple[Array, Array, Array]
+
+
+@cache
+def _upper_triangle(size: int) -> Array:
+    return np.array(np.triu_indices(size))
 
 
 def normalize(log_terms: Array) -> tuple[Array, Array]:
@@ -105,32 +114,35 @@ class Terms:
         logits[self.block.strata] += self.posterior
         return np.concatenate([logits, *(self.posterior * s for s in self._outcome_scores())])
 
-    def information(self) -> tuple[Array, Array]:
-        """Return each row's observed information (Louis, 1982) and that of the complete data."""
-        k, r = len(self.chance), self.posterior
-        outcome, size = self._outcome_scores(), len(self.predictors)
-        complete = np.zeros((size, size, r.shape[1]))
-        complete[:k, :k] = -self.chance[:, None] * self.chance
-        complete[range(k), range(k)] += self.chance
-        means = k + np.arange(len(r))
-        spreads = means + len(r)
-        if outcome:
-            complete[means, means] = r * self.precision
-        observed = complete.copy()
-        if len(outcome) == 2:
-            complete[spreads, spreads] = 2 * r
-            observed[spreads, spreads] = 2 * r * (outcome[1] + 1)
-            observed[means, spreads] = observed[spreads, means] = 2 * r * outcome[0]
+    def complete_information(self) -> list[_Entries]:
+        """Return each row's expected information, were its stratum known."""
+        block, r = self.block, self.posterior
+        # The first logit is fixed at zero.
+        i, j = _upper_triangle(len(self.chance) - 1) + 1
+        entries = [(i, j, self.chance[i] * ((i == j)[:, None] - self.chance[j]))]
+        if len(block.means):
+            entries.append((block.means, block.means, r * self.precision))
+        if len(block.spreads):
+            entries.append((block.spreads, block.spreads, 2 * r))
+        return entries
+
+    def missing_information(self) -> list[_Entries]:
+        """Return by how much each row's observed information falls short of that (Louis, 1982)."""
+        block, r, outcome = self.block, self.posterior, self._outcome_scores()
+        entries = []
+        if len(block.spreads):
+            entries.append((block.means, block.spreads, -2 * r * outcome[0]))
+            entries.append((block.spreads, block.spreads, -2 * r * outcome[1]))
         if len(r) > 1:
-            # Less the variance, over the strata that the row could be in, of its complete score.
-            places = np.concatenate([self.block.strata, np.arange(k, size)])
-            owner = np.tile(np.arange(len(r)), 1 + len(outcome))
+            # The covariance of the complete-data score over the strata that the row could be in.
+            places = np.concatenate([block.strata, block.means, block.spreads])
             score = np.concatenate([np.ones_like(r), *outcome])
-            same = (owner[:, None] == owner)[..., None]
-            observed[np.ix_(places, places)] -= (r[owner] * score)[:, None] * (
-                (same - r[owner]) * score
-            )
-        return observed, complete
+            mean = np.concatenate([r] * (1 + len(outcome))) * score
+            i, j = _upper_triangle(len(places))
+            covariance, same = -mean[j], (i - j) % len(r) == 0
+            covariance[same] += score[j[same]]
+            entries.append((places[i], places[j], covariance * mean[i]))
+        return entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,20 +202,22 @@ class Likelihood:
     def information(self, theta: Array) -> tuple[Array, Array]:
         """Return the observed and the complete-data information, the prior's included."""
         model = self.model
-        size = model.size + 1
-        totals = np.zeros((2, size * size))
+        size, slots = model.size + 1, model.slots + 1
+        totals = np.zeros(2 * size * size)
         for t in self.terms(theta):
-            rows = np.stack(t.information())
-            # The first logit is fixed, and most pairs of predictors never meet.
-            kind, i, j = np.nonzero(np.triu(rows.any(axis=-1))[:, 1:, 1:])
-            grams = weighted_gram(t.block.design.T, rows[kind, i + 1, j + 1] * t.block.weights)
+            known = t.complete_information()
+            entries = zip(*known, *t.missing_information(), strict=True)
+            i, j, values = (np.concatenate(part) for part in entries)
+            values *= t.block.weights
+            grams = weighted_gram(t.block.design.T, values)
             grams[i == j] /= 2
-            slots = model.slots[t.predictors[1:]] + 1
-            places = (kind[:, None] * size + slots[i])[..., None] * size + slots[j, None]
-            totals += np.bincount(places.ravel(), grams.ravel(), totals.size).reshape(2, -1)
+            lost = np.arange(len(i)) >= sum(len(entry[0]) for entry in known)
+            places = (lost[:, None] * size + slots[i])[..., None] * size + slots[j, None]
+            totals += np.bincount(places.ravel(), grams.ravel(), totals.size)
         halves = totals.reshape(2, size, size)[:, 1:, 1:]
-        observed, complete = halves + halves.swapaxes(1, 2) + model.prior_information(theta)
-        return observed, complete
+        complete, missing = halves + halves.swapaxes(1, 2)
+        complete += model.prior_information(theta)
+        return complete - missing, complete
 
     def directional_scores(self, theta: Array, directions: Array) -> Array:
         """Return each row's weighted score along each of q directions in θ, of shape (n, q)."""

@@ -51,24 +51,23 @@ class Arms:
             fitter = CrossFitter(study, _FOLDS, self.seed)
             fitted = fitter.regress("the cells' model", "boosting", values, ("treatment",)).values
         else:
-            fitted = _left_out_fit(study.design, values, member.T * study.weights)
+            X = study.design[:, 1:]
+            fitted = np.transpose([_left_out_fit(X, values, study.weights * m) for m in member.T])
         means = doubly_robust_means(values, member, self.propensity, fitted, study.weights)
         return means[0] + means[1]
 
 
-def _left_out_fit(design: Array, values: Array, weights: Array) -> Array:
-    """Predict each row from each arm's least squares fit to the other rows, of shape (n, 2).
+def _left_out_fit(X: Array, values: Array, weights: Array) -> Array:
+    """Predict each row by weighted least squares, with slopes from the other rows.
 
-    A row's own pull on its fit would shrink its residual, and with it the standard errors. The
+    A row's own pull on the slopes would shrink its residual, and with it the standard errors. The
     slight ridge keeps the fit defined where a rare level is missing from an arm.
     """
-    ridge = np.diag(np.arange(design.shape[1]) > 0)
-    fits = []
-    for own, gram in zip(weights, weighted_gram(design, weights), strict=True):
-        spread = design @ np.linalg.inv(gram + ridge)
-        leverage = own * np.einsum("ij,ij->i", spread, design)
-        fits.append((spread @ ((own * values) @ design) - leverage * values) / (1 - leverage))
-    return np.transpose(fits)
+    mean = weights @ values / weights.sum()
+    X, values = X - weights @ X / weights.sum(), values - mean
+    spread = X @ np.linalg.inv(weighted_gram(X, weights[None])[0] + np.eye(X.shape[1]))
+    leverage = weights * np.einsum("ij,ij->i", spread, X)
+    return mean + (spread @ ((weights * values) @ X) - leverage * values) / (1 - leverage)
 
 
 def _looks_confounded(study: Study) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import OptimizeResult, linprog
 
 from skps.inputs import Array
 
@@ -69,23 +69,28 @@ class Program:
         equations = np.vstack([to_share, contrasts * strata.excluded[:, None], to_cell])
         return cls(strata, cells, y, sizes, mass, sparse.csr_array(equations), contrasts)
 
-    def solve(self, stratum: int, effect: bool, sign: int) -> tuple[float, Array] | None:
+    def _minimise(self, cost: Array, fixed: int) -> OptimizeResult:
+        limits = np.tile([0, np.inf], (len(cost), 1))
+        limits[fixed] = 1
+        zeros = np.zeros(self.equations.shape[0])
+        return linprog(cost, A_eq=self.equations, b_eq=zeros, bounds=limits)
+
+    @property
+    def feasible(self) -> bool:
+        """Whether some way of dealing, with someone in every stratum, fits the rows."""
+        k, cost = len(self.strata), np.zeros(self.equations.shape[1])
+        return all(self._minimise(cost, share).success for share in range(-k - 1, -1))
+
+    def solve(self, stratum: int, effect: bool, sign: int) -> tuple[float, Array]:
         """Return a lower (``sign`` 1) or upper (−1) bound and its derivative in each row's mass.
 
         By the envelope theorem the derivative is the price of the row's outcome in the dual
-        program. None means that no way of dealing fits the rows.
+        program.
         """
-        strata, k = self.strata, len(self.strata)
-        n_equations, n_unknowns = self.equations.shape
+        strata, k, n_unknowns = self.strata, len(self.strata), self.equations.shape[1]
         share = n_unknowns - k - 1 + stratum
         cost = self.contrasts[stratum] if effect else 1.0 * (np.arange(n_unknowns) == share)
-        limits = np.tile([0, np.inf], (n_unknowns, 1))
-        limits[share if effect else -1] = 1
-        result = linprog(
-            sign * cost, A_eq=self.equations, b_eq=np.zeros(n_equations), bounds=limits
-        )
-        if not result.success:
-            return None
+        result = self._minimise(sign * cost, share if effect else -1)
         duals = result.eqlin.marginals
         slopes = sign * effect * (np.arange(k) == stratum) - duals[2 * k : 3 * k] * strata.excluded
         price = np.full(len(self.y), np.inf)
@@ -93,7 +98,7 @@ class Program:
             rows = self.cells == cell
             offer = (2 * arm - 1) * slopes[j] * self.y[rows] - duals[2 * j + arm]
             price[rows] = np.minimum(price[rows], offer)
-        return sign * result.fun, sign * result.x[-1] * self._through_sizes(price)
+        return sign * result.fun, sign * result.x[-1] * self._through_sizes(price).round(12)
 
     def _through_sizes(self, price: Array) -> Array:
         """Allow for the cells' sizes having been projected onto those the strata can produce."""
