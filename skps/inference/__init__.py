@@ -6,8 +6,14 @@ from ._inversion import invert_test
 from ._linearized import Linearized
 from ._ratio import Fieller
 from ._result import EffectEstimator, Inference, Result
-from ._scores import doubly_robust_means
-from ._variance import cluster_sums, influence_covariance
+from ._scores import combine_terms, doubly_robust_means, doubly_robust_terms
+from ._variance import (
+    cluster_sums,
+    covariance_from_sums,
+    influence_covariance,
+    satterthwaite_df,
+    variance_sums,
+)
 from ._wald import Wald, critical_value, pool_repeats, t_p_value
 
 __all__ = [
@@ -21,10 +27,15 @@ __all__ = [
     "Wald",
     "bootstrap",
     "cluster_sums",
+    "combine_terms",
+    "covariance_from_sums",
     "critical_value",
     "doubly_robust_means",
+    "doubly_robust_terms",
     "influence_covariance",
     "invert_test",
     "pool_repeats",
+    "satterthwaite_df",
     "t_p_value",
+    "variance_sums",
 ]

@@ -1,5 +1,7 @@
 """Doubly robust scores."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from skps.inputs import Array
@@ -37,12 +39,28 @@ def doubly_robust_means(
     tilt, tilt_score : ndarray of shape (n,), optional
         h and h′.
     """
+    terms = doubly_robust_terms(y, member, probability, regression, tilt, tilt_score)
+    return combine_terms([Linearized.mean(term, weights) for term in terms], normalize=normalize)
+
+
+def doubly_robust_terms(
+    y: Array,
+    member: Array,
+    probability: Array,
+    regression: Array,
+    tilt: Array | None = None,
+    tilt_score: Array | None = None,
+) -> list[Array]:
+    """Return the four per-row terms whose means make :func:`doubly_robust_means`."""
     tilt = np.ones(len(y)) if tilt is None else tilt
     tilt_score = tilt if tilt_score is None else tilt_score
     member = member.astype(bool)
     inverse = np.divide(tilt[:, None], probability, out=np.zeros(member.shape), where=member)
     residual = np.where(member, y[:, None] - regression, 0)
-    size = Linearized.mean(tilt_score, weights)
-    correction = Linearized.mean(inverse * residual, weights)
-    correction /= Linearized.mean(inverse, weights) if normalize else size
-    return Linearized.mean(tilt_score[:, None] * regression, weights) / size + correction
+    return [tilt_score[:, None], tilt_score[:, None] * regression, inverse, inverse * residual]
+
+
+def combine_terms(means: Sequence[Linearized], *, normalize: bool) -> Linearized:
+    """Form the doubly robust means from the means of :func:`doubly_robust_terms`."""
+    size, predicted, weight, correction = means
+    return predicted / size + correction / (weight if normalize else size)

@@ -1,9 +1,11 @@
 """The one variance routine for influence functions."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csc_array
 
-from skps.inputs import Array
+from skps.inputs import Array, Sums
 
 
 def cluster_sums(values: Array, cluster: Array | None) -> Array:
@@ -37,13 +39,26 @@ def influence_covariance(
     covariance : ndarray of shape (k, k)
     df : ndarray of shape (k,)
     """
-    share = weights / weights.sum()
+    return covariance_from_sums(variance_sums(influence, weights / weights.sum(), cluster))
+
+
+def variance_sums(influence: Array, share: Array, cluster: Array | None) -> Sums:
+    """Reduce rows of whole clusters, given their shares of all the weight, to sums that add up."""
     unit_share = cluster_sums(share, cluster)
     totals = cluster_sums(influence * share[:, None], cluster)
     totals /= np.sqrt(np.maximum(1 - unit_share, 1e-12))[:, None]
-    covariance = totals.T @ totals
-    n_units = int(np.count_nonzero(unit_share))
-    variance = np.diag(covariance)
-    fractions = totals**2 / np.where(variance > 0, variance, 1)
-    excess = np.einsum("ij,ij->j", fractions, fractions) - 1 / n_units
-    return covariance, np.clip(2 / np.maximum(excess, 1e-300), 1, max(n_units - 1, 1))
+    outer = totals.T @ totals
+    totals *= totals
+    fourth = np.einsum("ij,ij->j", totals, totals)
+    return {"outer": outer, "fourth": fourth, "units": int(np.count_nonzero(unit_share))}
+
+
+def covariance_from_sums(sums: Sums) -> tuple[Array, Array]:
+    """Return the covariance and the degrees of freedom that :func:`variance_sums` imply."""
+    return sums["outer"], satterthwaite_df(np.diag(sums["outer"]), sums["fourth"], sums["units"])
+
+
+def satterthwaite_df(squares: Any, fourth: Any, n_units: int) -> Array:
+    """Return the degrees of freedom of Σu² over independent units, given it and Σu⁴."""
+    excess = fourth / np.where(squares > 0, squares, 1) ** 2 - 1 / n_units
+    return np.clip(2 / np.maximum(excess, 1e-300), 1, max(n_units - 1, 1))

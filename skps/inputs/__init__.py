@@ -2,7 +2,14 @@
 
 from ._collinear import independent_columns, informative_columns, row_blocks
 from ._columns import Levels, as_numbers, check_complete, kind_of
-from ._containers import as_frame, as_series, check_expansion, common_index, has_index
+from ._containers import (
+    as_frame,
+    as_series,
+    check_expansion,
+    common_index,
+    has_index,
+    is_partitioned,
+)
 from ._encoder import Encoder
 from ._errors import (
     AssumptionWarning,
@@ -21,8 +28,10 @@ from ._estimator import StudyEstimator
 from ._folds import StudyKFold, assign_folds, deal_folds
 from ._parallel import parallel_map
 from ._parameters import check_alpha, check_number, check_option, draw_seed, spawn_seed
+from ._partitions import Partitions
 from ._read import read_study
 from ._study import Needs, Schema, Standardizer, Study, take_rows
+from ._sums import Sums, add_sums
 from ._target import ROLES, make_target
 from ._types import Array, Seed
 
@@ -38,6 +47,7 @@ __all__ = [
     "Needs",
     "NotIdentifiedError",
     "OverlapWarning",
+    "Partitions",
     "Schema",
     "Seed",
     "SkpsWarning",
@@ -46,7 +56,9 @@ __all__ = [
     "Study",
     "StudyEstimator",
     "StudyKFold",
+    "Sums",
     "WeakIdentificationWarning",
+    "add_sums",
     "as_frame",
     "as_numbers",
     "as_series",
@@ -62,6 +74,7 @@ __all__ = [
     "has_index",
     "independent_columns",
     "informative_columns",
+    "is_partitioned",
     "kind_of",
     "listing",
     "make_target",

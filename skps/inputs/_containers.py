@@ -25,6 +25,20 @@ def check_expansion(n_rows: int, n_columns: int, cause: str, remedy: str) -> Non
         )
 
 
+def is_partitioned(data: Any) -> bool:
+    """Tell whether the data are a lazy Dask collection."""
+    return hasattr(data, "__dask_graph__")
+
+
+def check_in_memory(name: str, data: Any) -> None:
+    """Refuse a Dask collection, which would otherwise be loaded whole without a word."""
+    if is_partitioned(data):
+        raise InputError(
+            f"{name} is a Dask collection. RLearner and DoublyRobustACE can be fitted to X, y and "
+            "roles that are all columns of a Dask data frame; for anything else call .compute()."
+        )
+
+
 def _from_arrow(table: Any) -> Any:
     """Convert polars or Arrow data, whose unordered categories are in no meaningful order."""
     data = table.to_pandas()
@@ -37,6 +51,7 @@ def _from_arrow(table: Any) -> Any:
 
 def as_frame(X: Any) -> pd.DataFrame:
     """View covariates as a data frame with distinct column labels."""
+    check_in_memory("X", X)
     if isinstance(X, pd.Series):
         return X.to_frame()
     if isinstance(X, pd.DataFrame):
@@ -75,6 +90,7 @@ def _without_repeats(frame: pd.DataFrame) -> pd.DataFrame:
 
 def as_series(name: str, values: Any) -> pd.Series:
     """View one variable as a series."""
+    check_in_memory(name, values)
     if hasattr(values, "to_pandas"):
         values = _from_arrow(values)
     elif not isinstance(values, pd.Series | pd.DataFrame):

@@ -6,10 +6,12 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from ._containers import is_partitioned
 from ._errors import InputError
 from ._parameters import check_number, draw_seed
+from ._partitions import Partitions
 from ._read import read_study
-from ._study import Needs, Study
+from ._study import Needs, Schema, Study
 from ._target import ROLES
 
 
@@ -66,19 +68,27 @@ class StudyEstimator(BaseEstimator):
         return self
 
     def _fit_input(self, X: Any, y: Any, roles: dict[str, Any]) -> None:
-        self._fit(self._learn_study(X, y, roles))
+        if is_partitioned(X) and hasattr(self, "_fit_partitions"):
+            owner, control = type(self).__name__, getattr(self, "control", None)
+            partitions = Partitions(X, y, roles, self._needs, owner, control, self._seed)
+            self._adopt(partitions.schema)
+            self._fit_partitions(partitions)
+        else:
+            self._fit(self._learn_study(X, y, roles))
 
     def _learn_study(self, X: Any, y: Any, roles: dict[str, Any]) -> Study:
         control = getattr(self, "control", None)
         study = read_study(X, y, roles, self._needs, owner=type(self).__name__, control=control)
-        self._schema = study.schema
-        labels = study.schema.encoder.labels
-        self.n_features_in_ = len(labels)
-        if labels and study.schema.encoder.by_name and all(isinstance(k, str) for k in labels):
-            self.feature_names_in_ = np.array(labels, dtype=object)
-        if not study.continuous_treatment:
-            self.treatment_levels_ = list(study.labels("treatment"))
+        self._adopt(study.schema)
         return study
+
+    def _adopt(self, schema: Schema) -> None:
+        self._schema, labels = schema, schema.encoder.labels
+        self.n_features_in_ = len(labels)
+        if labels and schema.encoder.by_name and all(isinstance(k, str) for k in labels):
+            self.feature_names_in_ = np.array(labels, dtype=object)
+        if "treatment" in schema.levels:
+            self.treatment_levels_ = list(schema.levels["treatment"].labels)
 
     def _held_out_study(self, X: Any, y: Any, roles: dict[str, Any]) -> Study:
         owner = type(self).__name__

@@ -113,7 +113,7 @@ class StudyKFold(BaseCrossValidator):
     """
 
     __metadata_request__split: ClassVar = dict.fromkeys(
-        ("groups", "treatment", "cluster", "pair"), True
+        ("groups", "treatment", "intermediate", "cluster", "pair"), True
     )
 
     def __init__(self, n_splits: int = 5, *, random_state: Seed = None) -> None:
@@ -131,12 +131,14 @@ class StudyKFold(BaseCrossValidator):
         groups: Any = None,
         *,
         treatment: Any = None,
+        intermediate: Any = None,
         cluster: Any = None,
         pair: Any = None,
     ) -> Iterator[tuple[Array, Array]]:
         """Yield the positions of the training and the held-out rows of each fold."""
         check_number("n_splits", self.n_splits, 2, integer=True)
-        target = gather(y, {"treatment": treatment, "cluster": cluster, "pair": pair})
+        roles = {"treatment": treatment, "intermediate": intermediate}
+        target = gather(y, roles | {"cluster": cluster, "pair": pair})
         units = target.get("cluster", target.get("pair"))
         if units is None and groups is not None:
             units = as_series("groups", groups)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from ._columns import Levels, as_numbers
-from ._containers import as_frame, common_index
+from ._containers import as_frame, check_in_memory, common_index
 from ._encoder import Encoder
 from ._errors import InputError
 from ._identification import check_study
@@ -39,11 +39,13 @@ def read_study(
     Given the ``schema`` of an earlier fit, the rows are coded as they were then, and need not be
     enough to fit on: that is how held-out rows and partitions are read.
     """
+    frame = None if X is None else as_frame(X)
+    check_in_memory("y", y)
     target = gather(y, roles)
     check_roles(target, needs, owner)
     if X is None and (needs.covariates if schema is None else schema.encoder.columns):
         raise InputError(f"{owner} needs covariates, but X is None. Give at least one column.")
-    frame = pd.DataFrame(index=target.index) if X is None else as_frame(X)
+    frame = pd.DataFrame(index=target.index) if frame is None else frame
     index = common_index({"X": frame, "y": target})
     if len(index) < (2 if schema is None else 1):
         raise InputError(f"The data have {len(index)} sample(s). Give rows from every arm.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._containers import POSITION, as_frame, as_series, common_index
+from ._containers import POSITION, as_frame, as_series, common_index, is_partitioned
 from ._errors import InputError
 
 ROLES = ("treatment", "intermediate", "propensity", "cluster", "sample_weight", "auxiliary", "pair")
@@ -79,6 +79,8 @@ def gather(y: Any, roles: Mapping[str, Any]) -> pd.DataFrame:
     """Merge ``y``, which may be a target already, with roles given as keywords."""
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None. Give the outcome.")
+    if is_partitioned(y):
+        return _gather_lazily(y, {role: v for role, v in roles.items() if v is not None})
     parts = dict(as_frame(y).items()) if is_target(y) else {OUTCOME: as_series("y", y)}
     packed = {role_of(name) for name in parts}
     for role, values in roles.items():
@@ -92,6 +94,22 @@ def gather(y: Any, roles: Mapping[str, Any]) -> pd.DataFrame:
             parts[role] = as_series(role, values)
     index = common_index({"y" if name == OUTCOME else name: part for name, part in parts.items()})
     return pd.DataFrame({name: part.array for name, part in parts.items()}, index=index)
+
+
+def _gather_lazily(y: Any, roles: dict[str, Any]) -> Any:
+    """Build the target as a Dask data frame, from columns of one."""
+    target = y if is_target(y) else y.to_frame(OUTCOME)
+    for role, values in roles.items():
+        parts = {role: values}
+        if isinstance(values, Mapping) or hasattr(values, "columns"):
+            parts = {f"{ARM_PROPENSITY}{level}": values[level] for level in values}
+        if role in map(role_of, target.columns):
+            raise InputError(f"{role} is given both inside y and as a keyword. Give it once.")
+        numbers = role == "propensity"
+        if not all(is_partitioned(v) or (numbers and np.isscalar(v)) for v in parts.values()):
+            raise InputError(f"y is a Dask column but {role} is not. Take both from one frame.")
+        target = target.assign(**parts)
+    return target
 
 
 def _propensity_columns(values: Any, n_rows: int) -> dict[str, pd.Series]:

@@ -13,8 +13,9 @@ from ._glm import (
 )
 from ._learners import BoostingLearner, ForestLearner, LinearLearner
 from ._nuisance import Nuisance
-from ._overlap import Propensity, check_predictability
+from ._overlap import Propensity, check_predictability, clip_floors
 from ._scoring import NuisanceScore
+from ._trained import Trained
 
 __all__ = [
     "BoostingLearner",
@@ -26,8 +27,10 @@ __all__ = [
     "Nuisance",
     "NuisanceScore",
     "Propensity",
+    "Trained",
     "check_predictability",
     "class_probabilities",
+    "clip_floors",
     "fit_glm",
     "fit_multinomial",
     "inverse_link",

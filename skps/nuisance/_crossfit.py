@@ -15,7 +15,6 @@ from skps.inputs import (
     Study,
     assign_folds,
     check_option,
-    parallel_map,
     spawn_seed,
     warn,
 )
@@ -178,15 +177,7 @@ class CrossFitter:
     ) -> Nuisance:
         n_rows, features = len(self.study), self.features
         folds = np.zeros(n_rows, dtype=int) if self.folds is None else self.folds
-        held_out = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-        parts = parallel_map(
-            lambda fold: models.predict(features, held_out[fold], fold),
-            range(len(held_out)),
-            n_jobs=self.n_jobs,
-        )
-        values = np.empty((n_rows, *models.constants.shape))
-        for rows, part in zip(held_out, parts, strict=True):
-            values[rows] = part
+        values = models.out_of_fold(features, folds, self.n_jobs)
         values = values.reshape(n_rows, *cells_of(self.study, by)[1], *values.shape[2:])
         role = target if isinstance(target, str) else None
         nuisance = Nuisance(values, role, by, models, scaling, features.standardizer)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from skps.inputs import Array, Standardizer, Study
+from skps.inputs import Array, Standardizer, Study, parallel_map
 
 from ._learners import Average
 from ._problem import Features
@@ -35,6 +35,15 @@ class CellModels:
         if self.models:
             model = Average(self.models) if fold is None else self.models[fold]
             values[:, self.learned] = self.scaling.backward(model.predict(features, rows))
+        return values
+
+    def out_of_fold(self, features: Features, folds: Array, n_jobs: int | None = None) -> Array:
+        """Predict each row from the model of its fold."""
+        tasks = [(np.flatnonzero(folds == fold), int(fold)) for fold in np.unique(folds)]
+        parts = parallel_map(lambda task: self.predict(features, *task), tasks, n_jobs=n_jobs)
+        values = np.empty((len(folds), *self.constants.shape))
+        for (rows, _), part in zip(tasks, parts, strict=True):
+            values[rows] = part
         return values
 
 

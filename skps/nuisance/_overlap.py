@@ -38,6 +38,11 @@ def check_predictability(study: Study, fitted: Array) -> None:
         )
 
 
+def clip_floors(study: Study, clip: float) -> Array:
+    """Return ``clip`` for each arm, scaled down for one with under 10% of the rows."""
+    return clip * np.minimum(10 * np.bincount(study.treatment, study.weights) / len(study), 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Propensity:
     """Each arm's probability, of shape (n, arms), after and before clipping."""
@@ -48,10 +53,8 @@ class Propensity:
 
     @classmethod
     def clip(cls, study: Study, fitted: Array, clip: float) -> "Propensity":
-        """Raise each probability to ``clip``, scaled down for an arm with under 10% of the rows."""
-        rarity = np.minimum(10 * np.bincount(study.treatment, study.weights) / len(study), 1)
-        floor = clip * rarity
-        threshold = 0.01 * rarity
+        """Warn if overlap is poor, and raise each probability to its floor."""
+        threshold = clip_floors(study, 0.01)
         count = int((fitted < threshold).any(axis=1).sum())
         if count > 0.02 * len(study):
             warn(
@@ -60,6 +63,11 @@ class Propensity:
                 "models. Keep the rows where all the arms occur, or ask about that population.",
                 OverlapWarning,
             )
+        return cls.raised(fitted, clip_floors(study, clip))
+
+    @classmethod
+    def raised(cls, fitted: Array, floor: Array) -> "Propensity":
+        """Raise each arm's probability to its floor, and make them add up to one again."""
         values = np.maximum(fitted, np.maximum(floor, 1e-12))
         values /= values.sum(axis=1, keepdims=True)
         return cls(values, fitted, np.asarray((fitted < floor).any(axis=1)))
