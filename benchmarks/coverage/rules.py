@@ -46,7 +46,7 @@ def worst_differences(rng, effects, gamma):
 
 def size_run(seed):
     rng, rows = np.random.default_rng([1, seed]), []
-    for n in (30, 300, 1560):
+    for n in (30, 300, 1560, 100):
         designs = {(name, 1): shape(rng, n) for name, shape in SHAPES.items()}
         designs["constant effect", 3] = rng.lognormal(size=n) * biased_signs(rng, n, 3)
         designs["skewed effects", 2] = worst_differences(rng, 1 - rng.exponential(size=n), 2)
@@ -107,9 +107,9 @@ def simulated(n_pairs, gamma, effects, heterogeneity, seed):
     return data, np.asarray(effects, dtype=float)[fifth]
 
 
-def skewed(n_pairs, gamma, seed):
-    """Give the youngest fifth a large effect, and the rest skewed effects of mean zero."""
-    data, effect = simulated(n_pairs, gamma, (2, 0, 0, 0, 0), 0, seed)
+def skewed(n_pairs, gamma, youngest, seed):
+    """Give everyone a skewed effect, of mean zero except in the youngest fifth."""
+    data, effect = simulated(n_pairs, gamma, (youngest, 0, 0, 0, 0), 0, seed)
     rng = np.random.default_rng([3, seed])
     differences = worst_differences(rng, effect[::2] + 1 - rng.exponential(size=n_pairs), gamma)
     data.y = data.treatment * differences.repeat(2)
@@ -132,17 +132,22 @@ def rank(data, seed, **settings):
     return ranking.fit(data.X, data.y, treatment=data.treatment, pair=data.pair)
 
 
+# Keyed by the effects, the number of pairs, Γ and the margin.
+DESIGNS = {
+    ("no effect", 30, 1, 0): partial(simulated, effects=(0,) * 5, heterogeneity=0),
+    ("no effect", 30, 2, 0): partial(simulated, effects=(0,) * 5, heterogeneity=0),
+    ("constant effect 1", 30, 2, 1): partial(simulated, effects=(1,) * 5, heterogeneity=0),
+    ("constant, crossing rules", 30, 2, 0): crossing,
+    ("varying, mean 0", 1560, 2, 0): partial(simulated, effects=(0,) * 5, heterogeneity=0.5),
+    ("skewed, mean 0", 1560, 2, 0): partial(skewed, youngest=0),
+    ("skewed, youngest gain", 1560, 2, 0): partial(skewed, youngest=2),
+}
+
+
 def guarantee_run(seed):
-    designs = {
-        ("no effect", 30, 1, 0): simulated(30, 1, (0,) * 5, 0, seed),
-        ("no effect", 30, 2, 0): simulated(30, 2, (0,) * 5, 0, seed),
-        ("constant effect 1", 30, 2, 1): simulated(30, 2, (1,) * 5, 0, seed),
-        ("constant, crossing rules", 30, 2, 0): crossing(30, 2, seed),
-        ("varying, mean 0", 1560, 2, 0): simulated(1560, 2, (0,) * 5, 0.5, seed),
-        ("varying, skewed", 1560, 2, 0): skewed(1560, 2, seed),
-    }
     rows = []
-    for (name, n_pairs, gamma, margin), (data, effect) in designs.items():
+    for (name, n_pairs, gamma, margin), make in DESIGNS.items():
+        data, effect = make(n_pairs, gamma, seed=seed)
         value = {k: np.mean(np.asarray(rule(data.X)) * effect) for k, rule in data.rules.items()}
         control, best = next(iter(value.values())), max(value.values())
         unbeaten = {k for k in value if best - value[k] <= margin}

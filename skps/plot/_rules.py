@@ -77,7 +77,7 @@ def rule_sets(ranking: RuleRanking, *, gamma: Any = None, ax: Any = None) -> Any
     area = min(220, (190 / max(len(names), len(table) / 1.5)) ** 2)
     for column, meaning, style in (
         ("maximal", "not shown beaten", {"s": area, "facecolors": "none", "edgecolors": BLUE}),
-        ("positive", f"beats {names[0]}", {"s": area / 3, "color": ORANGE}),
+        ("positive", f"beats '{names[0]}'", {"s": area / 3, "color": ORANGE}),
     ):
         marks = [
             (i, names.get_loc(rule)) for i, rules in enumerate(table[column]) for rule in rules

@@ -37,9 +37,10 @@ class RuleRanking(EffectEstimator):
     difference signed in favour of b and a null mean of ``margin`` × n/m.
 
     Pairs must be independent, and within each the odds of treatment may differ by at most
-    ``gamma``. The rules must be chosen without seeing these outcomes. Then each of ``order_``,
-    ``maximal_`` and ``positive_`` keeps its guarantee with probability at least 1 − ``alpha``: at
-    any size for nested rules and a constant effect, and otherwise in large samples.
+    ``gamma``, counting any imbalance that the matching left. The rules must be chosen without
+    seeing these outcomes. Then each of ``order_``, ``maximal_`` and ``positive_`` keeps its
+    guarantee with probability at least 1 − ``alpha``: at any size for nested rules and a constant
+    effect, and otherwise in large samples.
 
     ``fit`` takes the roles ``treatment`` and ``pair``. ``effect``, ``conf_int`` and ``summary``
     give each rule's value minus the control rule's, at Γ = 1 and one rule at a time.

@@ -18,7 +18,7 @@ from ._reference import (
     tilt,
 )
 
-FEW_PAIRS = 50
+FEW_PAIRS = 100
 
 _LOG2_PATTERNS_BY_DEFAULT = 16.5
 _LOG2_PATTERNS_AT_MOST = 22

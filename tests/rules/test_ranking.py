@@ -177,7 +177,7 @@ def test_rules_that_never_disagree(data):
 
 
 def test_few_disagreeing_pairs_warn(data):
-    with pytest.warns(SmallSampleWarning, match="fewer than 50 pairs.*as few as 3"):
+    with pytest.warns(SmallSampleWarning, match="fewer than 100 pairs.*as few as 3"):
         ranking = rank(data, {"r0": False, "three": lambda X: X.index < 6})
     assert ranking.conf_int().loc["three"].tolist() == [-np.inf, np.inf]
     assert (ranking.maximal_, ranking.positive_, len(ranking.order_)) == (["r0", "three"], [], 0)
