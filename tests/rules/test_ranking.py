@@ -49,6 +49,7 @@ def test_the_most_valuable_rule_is_not_the_most_robust(method):
     assert table["sensitivity_value"].idxmax() == "r1"
 
 
+@pytest.mark.filterwarnings("ignore::skps.SmallSampleWarning")
 def test_periodontal_rules_follow_from_the_reference_values(real_data, reference):
     rows = real_data("periodontal_pairs.csv")
     values = reference("rosenbaum_pairs.json")["periodontal_nested_rules"]
@@ -111,6 +112,7 @@ def test_sensitivity_equals_refitting(data, method):
 
 
 @pytest.mark.parametrize("method", ["holm", "planning"])
+@pytest.mark.filterwarnings("ignore::skps.SmallSampleWarning")
 def test_familywise_error_under_the_worst_bias(method):
     errors = []
     for seed in range(100):
@@ -256,6 +258,7 @@ def test_roles_and_fitted_state(data):
         rank(data).sensitivity([])
 
 
+@pytest.mark.filterwarnings("ignore::skps.SmallSampleWarning")
 def test_memory_does_not_grow_with_the_square_of_the_rules():
     data = make_matched_pairs(20_000, random_state=0)
     rules = {age: lambda X, age=age: X["age"] < age for age in range(30)}
