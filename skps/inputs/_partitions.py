@@ -155,7 +155,7 @@ class Partitions:
         meta = layout.join(dd.utils.make_meta(X), dd.utils.make_meta(target))
         joined = dd.map_partitions(layout.join, X, target, meta=meta, enforce_metadata=False)
         frames = [dask.delayed(_number)(part, k) for k, part in enumerate(joined.to_delayed())]
-        n_rows, weight = sum(dask.compute(*(dask.delayed(_size)(layout, f) for f in frames)))
+        n_rows, weight = np.sum(dask.compute(*(dask.delayed(_size)(layout, f) for f in frames)), 0)
         if not n_rows:
             raise InputError("The data have 0 rows of positive weight. Give rows from every arm.")
         self.n_rows, self._mean_weight = int(n_rows), weight / n_rows
