@@ -35,10 +35,11 @@ def econml(nuisances, data):
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
     forest = {"n_estimators": 100, "min_samples_leaf": 5, "random_state": 0}
+    trees = {"n_jobs": 1, "verbose": -1}
     model_y, model_t = {
         "defaults": ("auto", "auto"),
         "forests": (RandomForestRegressor(**forest), RandomForestClassifier(**forest)),
-        "LightGBM": (LGBMRegressor(verbose=-1), LGBMClassifier(verbose=-1)),
+        "LightGBM": (LGBMRegressor(**trees), LGBMClassifier(**trees)),
     }[nuisances]
     model = SparseLinearDML(
         model_y=model_y, model_t=model_t, discrete_treatment=True, random_state=0
