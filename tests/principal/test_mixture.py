@@ -194,6 +194,14 @@ def test_a_barely_identified_model_says_so_and_gives_the_bounds():
     assert (table["upper"] >= bounds["upper"]).all()
 
 
+def test_a_weak_instrument_gives_the_whole_line():
+    data = make_strata(500, random_state=1)
+    received = np.random.default_rng(1).random(500) < 0.5 + 0.06 * data.treatment
+    with pytest.warns(skps.WeakIdentificationWarning, match="its share is"):
+        model = fit(data, {"intermediate": received}, n_init=1)
+    assert model.conf_int().iloc[0].tolist() == [-np.inf, np.inf]
+
+
 def test_lifting_an_exclusion_finds_its_violation():
     data = make_strata(4000, separation=3, random_state=0)
     y = data.y + 0.7 * data.treatment * (data.stratum == "always_taker")
@@ -273,6 +281,10 @@ def test_bad_data(data):
         fit(data, {"y": data.y.where(data.intermediate == 1)})
     with pytest.raises(InputError, match="the default strata need two in order"):
         fit(data, {"intermediate": np.where(data.intermediate, "yes", "no")}, strata=None)
+    with pytest.raises(InputError, match="all are compliers"):
+        fit(data, {"intermediate": data.treatment}, strata=None)
+    with pytest.raises(InputError, match="determine y in all 1,500 rows"):
+        fit(data, {"y": data.X["x0"] + data.X["x1"] + data.intermediate})
     with pytest.raises(InputError, match="outcome=0 is not allowed"):
         StrataPrior(outcome=0)
 

@@ -114,7 +114,8 @@ class Analysis:
     def bootstrap(self, n_bootstrap: int, seed: int, **options: Any) -> Wald:
         """Take the covariance from resamples of the rows or clusters."""
         values = bootstrap(self._refit, self.study, n_bootstrap, seed, **options)
-        return replace(self.wald(), covariance=np.cov(values.T))
+        units = len(self.study) if self.study.cluster is None else self.study.cluster.max() + 1
+        return replace(self.wald(), covariance=np.cov(values.T) * units / (units - 1))
 
     def _refit(self, weights: Array) -> Array:
         thetas = []
@@ -174,7 +175,9 @@ class Analysis:
         borrowed = _checks.prior_share(self.likelihood, self.modes[0], self.gradients[:-1])
         reasons = []
         for place, owner in enumerate(owners):
-            share, error = wald.center[owner], wald.std_error[owner]
+            # A wrong mixture can be sure of a share that the cells' sizes put near zero.
+            size = self.moments.get(owner, self.fitted[owner]).wald(self.study)
+            share, error = size.center[0], size.std_error[0]
             unsupported = place >= k and place not in self.moments
             if place >= k and share < STRONG_SHARE * error:
                 reasons.append(f"its share is {share:.2g}, with standard error {error:.2g}")

@@ -126,6 +126,11 @@ def _usual_pairs(study: Study, counts: Array, defined: Array) -> dict[Any, tuple
             "strata need two in order. Declare strata={name: (level under control, level under "
             "treatment), ...}."
         )
+    if not counts[1] and not counts[2]:
+        raise InputError(
+            f"intermediate follows treatment in all {len(study):,} rows, so all are compliers. "
+            "For the average effect use skps.DoublyRobustACE."
+        )
     names = ("complier", "never_taker", "always_taker")
     if not defined[0]:
         names = ("protected", "never_survivor", "always_survivor")

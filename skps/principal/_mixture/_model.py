@@ -124,7 +124,12 @@ def specify(
         design, target = np.hstack([dummies, study.design[seen, 1:]]), (y - shift) / unit
         coef = fit_glm(design, target, weights, family="gaussian", penalty=1e-3).coef
         pooled = np.sqrt(np.average((target - design @ coef) ** 2, weights=weights))
-        residual_sd = prior.residual_scale / unit if prior.residual_scale else max(pooled, 1e-6)
+        if pooled < 1e-4:
+            raise InputError(
+                f"X, treatment and intermediate determine y in all {len(y):,} rows, which leaves "
+                "no variance to model. Drop columns of X that y is computed from."
+            )
+        residual_sd = prior.residual_scale / unit if prior.residual_scale else pooled
         exists = strata.components >= 0
         start[k + strata.components[exists], 0] = coef[strata.cells[exists]]
         start[k : k + c, 1:], start[k + c :, 0] = coef[dummies.shape[1] :], np.log(residual_sd)
