@@ -110,14 +110,14 @@ def compliers(seed, assumption, share):
 
 
 def silent_compliers(seed):
-    """A strong instrument, but only one complier in twenty responds."""
+    """A strong instrument, but one complier in twenty responds, and the others are unlike them."""
     rng = np.random.default_rng(seed)
     stratum, assigned = rng.choice(3, N, p=[0.25, 0.5, 0.25]), rng.integers(2, size=N)
-    y = rng.random(N) < np.choose(stratum, [0.15, 0.45 + 0.2 * assigned, 0.9])
+    y = rng.normal(size=N) + np.choose(stratum, [3, assigned, -2])
     y = np.where(rng.random(N) < np.choose(stratum, [0.8, 0.05, 0.8]), y, np.nan)
     model = skps.MissingOutcomeComplierEffect("latent_ignorable")
     model.fit(None, y, treatment=assigned, intermediate=np.choose(stratum, [0, assigned, 1]))
-    return rows_of(model, [0.1, 0.2])
+    return rows_of(model, [0.5, 1])
 
 
 def grid(seed, n_features):

@@ -26,6 +26,7 @@ from skps.inputs import (
 from skps.nuisance import CrossFitter
 
 from ._assumption import StatedAssumption
+from ._latent import LatentMeans
 from ._nonignorable import outcome_levels
 from ._nuisances import check_respondents
 
@@ -39,14 +40,15 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
     ``treatment`` is the assignment Z and ``intermediate`` the treatment received D, which has no
     gaps. R marks an observed outcome. Z must be randomised or unconfounded given ``X``; there are
     no defiers; and Z affects Y only through D. The complier effect is the intention-to-treat
-    effect over the share of compliers, and its interval is unbounded if that share could be zero.
+    effect over the share of compliers. The intervals invert tests that hold however small it is.
 
     ``"mar"``: R ⊥ Y given Z, D and X. The estimate is doubly robust, for any outcome.
 
     ``"latent_ignorable"``: R ⊥ Y given Z and the compliance stratum, and Z does not affect the
     response of never-takers or always-takers. With Δ the effect of Z, the complier effect is
-    Δ(YRD)/Δ(RD) − Δ(YR(1 − D))/Δ(R(1 − D)). ``X`` adjusts each Δ for confounding and precision;
-    the assumption about response is not conditional on it.
+    Δ(YRD)/Δ(RD) − Δ(YR(1 − D))/Δ(R(1 − D)). The two ratios are the compliers' means, and are
+    kept within the range of the observed outcomes. ``X`` adjusts each Δ for confounding and
+    precision; the assumption about response is not conditional on it.
 
     ``"nonignorable"``: R ⊥ Z given D, Y and X, for a binary outcome. The model and the intervals
     are those of :class:`MissingOutcomeACE`, with the pair (D, Y) as the outcome. One-sided
@@ -121,17 +123,17 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
         self._check_assumption()
         check_respondents(study)
         _check_first_stage(study)
-        if self.assumption == "nonignorable":
-            self._fit_nonignorable(study)
-            return
         if self.assumption == "mar":
-            check_respondents(study, _CELLS)
-        fit = self._cross_fit(study, self._at_random if self.assumption == "mar" else self._latent)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            strengths = fit.estimate / fit.std_error
-        self._report_share(float(fit.estimate[1]), strengths[1])
-        if self.assumption == "latent_ignorable" and strengths[1] > 10**0.5:
-            _check_responding_compliers(strengths[2:])
+            self._fit_at_random(study)
+        elif self.assumption == "latent_ignorable":
+            self._fit_latent(study)
+        else:
+            self._fit_nonignorable(study)
+
+    def _fit_at_random(self, study: Study) -> None:
+        check_respondents(study, _CELLS)
+        fit = self._cross_fit(study, self._at_random)
+        self._report_share(float(fit.estimate[1]), _z_scores(fit)[1])
         # The first ratio's denominator is the constant 1, which makes its interval Wald's.
         pick = np.eye(len(fit.center))[[0, 0, 0, 1]] * [[1], [1], [0], [1]]
         center, covariance = pick @ fit.center + [0, 0, 1, 0], pick @ fit.covariance @ pick.T
@@ -153,27 +155,36 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
         itt = _effect(study, arms, completed, (received * outcome).sum(axis=-1))
         return Linearized.stack([itt, _effect(study, arms, study.intermediate, received[..., 1])])
 
+    def _fit_latent(self, study: Study) -> None:
+        fit = self._cross_fit(study, self._latent)
+        for label, size in zip(study.labels("intermediate"), fit.estimate[2:4], strict=True):
+            if abs(size) < 1e-12:
+                raise NotIdentifiedError(
+                    "The arms have the same share of rows with an observed outcome and "
+                    f"intermediate {label!r}, so no complier's outcome is seen there. "
+                    "Use skps.MissingOutcomeBounds."
+                )
+        untreated, treated, strength = _z_scores(fit)[2:]
+        self._report_share(float(fit.estimate[4]), strength)
+        if strength > 10**0.5:
+            _check_responding_compliers(min(-untreated, treated))
+        means = LatentMeans(fit, float(np.nanmax(study.y) - np.nanmin(study.y)))
+        self._result = Result(_NAMES, means, {"on_boundary": means.on_boundary})
+
     def _latent(self, fitter: CrossFitter) -> Linearized:
-        """As ``_at_random``, followed by the shares of responding compliers in the two arms."""
+        """Estimate the moments of ``LatentMeans``."""
         study, arms = fitter.study, self._assignment(fitter)
         received, response, outcome = self._models(fitter)
-        # Centring keeps the estimate the same when a constant is added to the outcome.
-        centre = np.nanmean(study.y)
-        y, means, sizes = np.nan_to_num(study.y - centre), [], []
+        low, high = np.nanmin(study.y), np.nanmax(study.y)
+        y, outcome = (np.nan_to_num((v - low) / (high - low)) for v in (study.y, outcome))
+        totals, sizes = [], []
         for d in (0, 1):
             seen = study.observed * (study.intermediate == d)
             chance = (received * response)[..., d]
-            size = _effect(study, arms, seen, chance)
-            if abs(size.value[0]) < 1e-12:
-                raise NotIdentifiedError(
-                    f"Both arms have the same share of observed outcomes with intermediate "
-                    f"{study.labels('intermediate')[d]!r} ({seen.sum():,} rows), so no complier's "
-                    "outcome is seen there. Use skps.MissingOutcomeBounds."
-                )
-            means.append(_effect(study, arms, seen * y, chance * (outcome[..., d] - centre)) / size)
-            sizes.append(size * (2 * d - 1))
+            totals.append(_effect(study, arms, seen * y, chance * outcome[..., d]))
+            sizes.append(_effect(study, arms, seen, chance))
         share = _effect(study, arms, study.intermediate, received[..., 1])
-        return Linearized.stack([(means[1] - means[0]) * share, share, *sizes])
+        return Linearized.stack([*totals, *sizes, share])
 
     def _fit_nonignorable(self, study: Study) -> None:
         outcomes = outcome_levels(study, linear=False)
@@ -208,6 +219,10 @@ def _effect(study: Study, arms: tuple[Array, Array], values: Array, model: Array
     return means[1] - means[0]
 
 
+def _z_scores(fit: Wald) -> Array:
+    return fit.estimate / np.maximum(fit.std_error, 1e-100)
+
+
 def _check_first_stage(study: Study) -> None:
     if np.ptp(study.intermediate) == 0:
         raise NotIdentifiedError(
@@ -228,17 +243,17 @@ def _check_two_sided(study: Study) -> None:
             )
 
 
-def _check_responding_compliers(strengths: Array) -> None:
+def _check_responding_compliers(strength: float) -> None:
     """Warn where the compliers who respond in an arm are too few, or fewer than none."""
-    if strengths.min() < -3:
+    if strength < -3:
         warn(
             "The data contradict assumption='latent_ignorable': they imply a negative share of "
-            f"compliers who respond (z = {strengths.min():.1f}). Use skps.MissingOutcomeBounds.",
+            f"compliers who respond (z = {strength:.1f}). Use skps.MissingOutcomeBounds.",
             AssumptionWarning,
         )
-    elif strengths.min() < 10**0.5:
+    elif strength < 10**0.5:
         warn(
-            f"Few compliers respond in one arm (z = {strengths.min():.1f}), so their mean outcome "
+            f"Few compliers respond in one arm (z = {strength:.1f}), so their mean outcome "
             "is weakly identified. Compare with skps.MissingOutcomeBounds.",
             WeakIdentificationWarning,
         )

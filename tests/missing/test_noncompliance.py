@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import minimize
 from scipy.special import expit
 
 import skps
@@ -98,7 +99,39 @@ def test_copies_in_a_cluster_add_no_information(assumption):
     )
 
 
-@pytest.mark.parametrize("assumption", ASSUMPTIONS)
+def test_latent_limits_match_a_constrained_optimiser():
+    rows = simulated(500, "latent_ignorable", compliers=0.3)
+    model, z, d = fit("latent_ignorable", rows), rows["treatment"], rows["intermediate"]
+    y, seen = np.nan_to_num(rows["y"]), ~np.isnan(rows["y"])
+    columns = np.c_[y * (1 - d), y * d, seen * (1 - d), seen * d, d]
+    centre = columns[z == 1].mean(axis=0) - columns[z == 0].mean(axis=0)
+    root = np.linalg.cholesky(sum(np.cov(columns[z == k].T) / (z == k).sum() for k in (0, 1)))
+
+    def signed(u, side, power):
+        moments = centre + root @ u
+        return side * np.diff(moments[:2] / moments[2:4]).item() * moments[4] ** power
+
+    ball = {"type": "ineq", "fun": lambda u: 1.97**2 - u @ u}
+    limits = [
+        [s * minimize(signed, np.zeros(5), (s, power), constraints=ball).fun for s in (1, -1)]
+        for power in (1, 0)
+    ]
+    assert_allclose(model.conf_int(), limits, atol=0.005)
+    for name, p_value in model.summary()["p_value"].items():
+        lower = [model.conf_int(alpha=p_value * k).loc[name, "lower"] for k in (0.99, 1.01)]
+        assert lower[0] <= 0 < lower[1]
+
+
+@pytest.mark.filterwarnings("ignore::skps.WeakIdentificationWarning")
+def test_latent_means_stay_within_the_range_of_the_outcome():
+    rows = simulated(600, "latent_ignorable", compliers=0.5)
+    rows["y"] = np.where(rows["intermediate"], rows["treatment"], rows["y"])
+    row = fit("latent_ignorable", rows).summary().loc["complier"]
+    assert row["on_boundary"]
+    assert 0 < row["lower"] < row["estimate"] < row["upper"] < 1
+
+
+@pytest.mark.parametrize("assumption", ["mar", "nonignorable"])
 def test_a_weak_instrument_gives_an_unbounded_interval(assumption):
     with pytest.warns(skps.WeakIdentificationWarning, match="barely moves"):
         model = fit(assumption, simulated(600, assumption, compliers=0))

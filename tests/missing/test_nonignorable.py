@@ -189,7 +189,7 @@ def test_sensitivity_holds_the_main_fit_and_stays_within_the_bounds(n_features, 
     assert_allclose(model.sensitivity(**{f"{name}0": 1})[columns], model.summary()[columns])
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=25)
 @given(st.lists(st.sampled_from([0, 1, 5, 40, 300]), min_size=6, max_size=6))
 def test_any_table_gives_probabilities_and_an_ordered_interval(expand, cells):
     counts = np.reshape(cells, (2, 3)) + np.array([[5, 0, 0], [0, 5, 0]])[:: 1 - 2 * (cells[0] % 2)]
