@@ -104,7 +104,8 @@ def plain_bounds(frame):
 
 def plain_complier(assumption, frame):
     """The closed forms, from the shares of each assignment's rows by treatment and outcome."""
-    cells = frame.fillna(2).groupby(["z", "d", "y"]).size().to_numpy().reshape(2, 2, 3)
+    codes = 6 * frame["z"] + 3 * frame["d"] + frame["y"].fillna(2).astype(int)
+    cells = np.bincount(codes, minlength=12).reshape(2, 2, 3)
     cells = cells / cells.sum(axis=(1, 2), keepdims=True)
     received, seen, ones = cells.sum(axis=2), cells[..., :2], cells[..., 1]
     if assumption == "latent_ignorable":
