@@ -49,9 +49,9 @@ def decision_effects(
         shown = decisions[1:] if len(decisions) == 2 else decisions
         for j, (decision, color) in enumerate(zip(shown, cycle(COLORS))):
             part = table.xs(decision, level="decision")
-            places = np.arange(len(strata)) + 0.5 * (j - (len(shown) - 1) / 2) / len(shown)
-            ax.vlines(places, part["lower"], part["upper"], color)
-            ax.plot(places, part["estimate"], "o", color=color, label=f"decision {decision}")
+            shifted = np.arange(len(strata)) + 0.5 * (j - (len(shown) - 1) / 2) / len(shown)
+            ax.vlines(shifted, part["lower"], part["upper"], color)
+            ax.plot(shifted, part["estimate"], "o", color=color, label=f"decision {decision}")
         ax.set_ylabel("Effect on the chance of the decision")
         ax.legend(**_ABOVE)
     ax.set_xticks(np.arange(len(strata)), [_spell(name) for name in strata])

@@ -88,6 +88,11 @@ class _Share:
         slopes = signs[:, None] * (np.eye(6)[columns] - value * np.eye(6)[_SIZE])
         # An arm without events has no sample variance, yet its risk may be a few rows in n.
         covariance = self.moments.covariance + np.diag([0] + [self.granularity**2] * 5)
+        # Where two limits tie, each fold's choice between them is noise from the other folds. That
+        # makes the folds dependent, and can double the variance of half the limits' difference.
+        gap = np.eye(6)[_EVENT] - np.eye(6)[_NO_EVENT]
+        covariance[_FLOOR, _FLOOR] += covariance[_EFFECT, _EFFECT] / 4
+        covariance[_CEILING, _CEILING] += gap @ covariance @ gap / 4
         df = float(np.median(np.asarray(self.moments.df)[columns]))
         return inequality_p_value(slopes @ self.moments.center, slopes @ covariance @ slopes.T, df)
 
