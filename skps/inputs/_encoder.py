@@ -101,6 +101,7 @@ class Encoder:
     columns: tuple[Column, ...]
     keep: Array
     by_name: bool
+    owner: str = "the estimator"
 
     @classmethod
     def learn(
@@ -174,7 +175,7 @@ class Encoder:
             return frame[labels]
         if frame.shape[1] != len(labels):
             raise InputError(
-                f"X has {frame.shape[1]} features, but the estimator is expecting {len(labels)} "
+                f"X has {frame.shape[1]} features, but {self.owner} is expecting {len(labels)} "
                 "features as input. Give the columns that fit saw."
             )
         return frame.set_axis(labels, axis=1)

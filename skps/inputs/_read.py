@@ -1,6 +1,7 @@
 """The one validator: from what the user passed to a study."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ def read_study(
     if schema is None:
         levels = _learn_levels(target, needs, control)
         encoder, matrix = Encoder.learn(frame)
-        schema = Schema(encoder, levels)
+        schema = Schema(replace(encoder, owner=owner), levels)
     else:
         matrix = schema.encoder.transform(frame, unseen_as_gap=True)
         if isinstance(raw, pd.DataFrame):

@@ -26,7 +26,7 @@ class Dictionary:
 
     def __init__(self, design: Array) -> None:
         n_rows, width = design.shape
-        size = max(min(n_rows // 8, 1_000_000 // width), 300_000 // width, 5_000)
+        size = max(min(n_rows // 8, 600_000 // width), 300_000 // width, 5_000)
         self.rows = np.sort(np.random.default_rng(0).permutation(n_rows)[:size])
         self.lines = bounded(design[self.rows].T.astype(np.float32, order="C"))
         self.squares = self.lines**2
@@ -36,7 +36,7 @@ class Dictionary:
         self.smooth = np.empty((len(self.graded), DEGREE, len(self.rows)), dtype=np.float32)
         rotations = {}
         for place, j in enumerate(self.graded):
-            basis = polynomials(design[self.rows, j])
+            basis = polynomials(design[self.rows, j].astype(float))
             gram = basis @ basis.T / len(self.rows) + 1e-9 * np.eye(DEGREE + 2)
             factor = np.linalg.cholesky(gram)
             rotation = np.linalg.inv(factor)[2:] * (np.diag(factor)[2:, None] > 3e-3)

@@ -42,7 +42,7 @@ class Ensemble:
         return eta
 
     def predict(self, features: Features, rows: Array) -> Array:
-        eta = self.link(features.design, rows)
+        eta = self.link(features.compact, rows)
         return expit(_tempered(eta, self.intercepts, self.reach)) if self.binary else eta
 
 
@@ -67,7 +67,6 @@ class Growth:
         starts = fit_starts(problem)
         self.cells_differ = any(start.cells_differ for start in starts)
         problem.features.active |= np.mean([start.active for start in starts], axis=0) > 0.3
-        self.curved = np.mean([any(r.terms for r, _ in s.regressions) for s in starts]) > 0.7
         self.models = [
             Ensemble(problem.binary, s.means, [(stage, 1.0, cell) for stage, cell in s.regressions])
             for s in starts
@@ -141,7 +140,7 @@ def _step(
         rows = problem.rows(fold, cell, held_out=True)
     if stages[fold] is None:
         return rows, np.zeros(len(rows))
-    return rows, predict_rows(stages[fold], problem.features.design, rows)
+    return rows, predict_rows(stages[fold], problem.features.compact, rows)
 
 
 def _own_link(problem: Problem, models: list[Ensemble], fold: int) -> Array:
@@ -149,5 +148,5 @@ def _own_link(problem: Problem, models: list[Ensemble], fold: int) -> Array:
     eta = models[fold].intercepts[problem.cells]
     for stage, scale, cell in models[fold].stages:
         rows = np.flatnonzero(problem.cells >= 0 if cell is None else problem.cells == cell)
-        eta[rows] += scale * predict_rows(stage, problem.features.design, rows)
+        eta[rows] += scale * predict_rows(stage, problem.features.compact, rows)
     return eta

@@ -173,7 +173,7 @@ class ForestLearner(TreeLearner):
     Parameters
     ----------
     n_estimators : int, default=10
-        Trees in each fold's forest, each grown on half of the training rows.
+        Trees in each fold's forest, each grown on half of the training rows, up to 25,000.
     max_leaf_nodes : int, optional
         Leaves in a tree. By default they grow with the number of rows.
     min_samples_leaf : int, default=20

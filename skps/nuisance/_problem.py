@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from skps.inputs import Array, Standardizer, parallel_map
+from skps.inputs import Array, Standardizer, parallel_map, row_blocks
 
 from ._bins import Bins
 from ._dictionary import Dictionary
@@ -29,14 +29,22 @@ class Features:
         return self.standardizer.design(self.X)
 
     @cached_property
+    def compact(self) -> Array:
+        """The design in single precision, which is enough for the tree learners."""
+        compact = np.empty((len(self.X), self.X.shape[1] + 1), dtype=np.float32)
+        for rows in row_blocks(*compact.shape, 100_000):
+            compact[rows] = self.standardizer.design(self.X[rows])
+        return compact
+
+    @cached_property
     def bins(self) -> Bins:
         """The covariates binned for LightGBM."""
-        return Bins(self.design)
+        return Bins(self.compact)
 
     @cached_property
     def dictionary(self) -> Dictionary:
         """The curves and products that a regression may choose from."""
-        return Dictionary(self.design)
+        return Dictionary(self.compact)
 
 
 class FoldModel(Protocol):

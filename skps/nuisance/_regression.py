@@ -25,7 +25,7 @@ class Regression:
     limits: tuple[float, float]
 
     def predict(self, design: Array) -> Array:
-        width = design.shape[1]
+        design, width = design.astype(float), design.shape[1]
         eta = design @ self.coef[:width]
         if self.terms:
             extra = np.vstack(self.basis.evaluate(design, self.terms))
@@ -44,7 +44,11 @@ class Search:
         self, problem: Problem, rows: Array, offset: Array, gram: Array, terms: list[Term]
     ) -> None:
         self.dictionary, self.binary, self.rows = problem.features.dictionary, problem.binary, rows
-        self.base, self.y, self.eta = problem.features.design[rows], problem.target[rows], offset
+        self.base, self.y, self.eta = (
+            problem.features.compact[rows].astype(float),
+            problem.target[rows],
+            offset,
+        )
         scale = problem.weights[rows].mean()
         self.weights = problem.weights[rows] / scale
         self.cluster = None if problem.cluster is None else problem.cluster[rows]

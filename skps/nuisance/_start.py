@@ -26,7 +26,7 @@ class Start:
 
 def fit_starts(problem: Problem) -> list[Start]:
     """Fit every fold's start. The folds share the cross-products of their parts."""
-    design = problem.features.design
+    design = problem.features.compact
     n_rows, width = design.shape
     # Past this size the trees gain more from the rows than a few hundred coefficients do.
     most = max(_MAX_CELLS // width, 40 * width, n_rows // 8)
@@ -42,7 +42,7 @@ def fit_starts(problem: Problem) -> list[Start]:
 def _held_out_grams(problem: Problem, used: Array, fold: int) -> list[Array]:
     parts = (problem.rows(fold, cell, held_out=True) for cell in range(problem.n_cells))
     rows = [part[used[part]] for part in parts]
-    return [weighted_gram(problem.features.design[r], problem.weights[None, r])[0] for r in rows]
+    return [weighted_gram(problem.features.compact[r], problem.weights[None, r])[0] for r in rows]
 
 
 def _cell_means(problem: Problem, rows: Array) -> Array:

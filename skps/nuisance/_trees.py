@@ -14,20 +14,30 @@ from ._problem import Problem
 
 _ROUNDS_A_CHECK = 4
 _PATIENCE = 2
+_FOREST_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The first trees of a LightGBM model."""
+    """The first trees of a LightGBM model of some columns, added up or averaged."""
 
     booster: Any
     count: int
     columns: Array | slice
+    average: bool = False
+
+    @classmethod
+    def load(cls, text: str, *arguments: Any) -> "Trees":
+        """Rebuild from text: the booster that was trained holds several arrays of all the rows."""
+        import lightgbm
+
+        return cls(lightgbm.Booster(model_str=text), *arguments)
 
     def predict(self, design: Array) -> Array:
-        return self.booster.predict(
+        total = self.booster.predict(
             design[:, self.columns], num_iteration=self.count, raw_score=True, num_threads=1
-        ) / (self.count if self.booster.params.get("boosting") == "rf" else 1)
+        )
+        return total / self.count if self.average else total
 
 
 def _booster(problem: Problem, fold: int, data: Any, parameters: dict[str, Any]) -> Any:
@@ -48,6 +58,8 @@ def _grow_forest(
     rows, step = problem.rows(fold), np.zeros(len(problem.target))
     if not _can_split(problem, rows, parameters):
         return None, step
+    if len(rows) > _FOREST_ROWS:
+        rows = rows[np.random.default_rng(fold).random(len(rows)) < _FOREST_ROWS / len(rows)]
     residual, weights = problem.target[rows] - eta[fold][rows], problem.weights[rows]
     if problem.binary:
         # Forest mode has no usable log loss, so fit the Newton step by least squares.
@@ -58,9 +70,9 @@ def _grow_forest(
     booster = _booster(problem, fold, data, {"boosting": "rf", "bagging_freq": 1} | parameters)
     for _ in range(n_trees):
         booster.update()
-    trees = Trees(booster.free_dataset(), booster.num_trees(), slice(None))
+    trees = Trees.load(booster.model_to_string(), booster.num_trees(), slice(None), True)
     held_out = problem.rows(fold, held_out=True)
-    step[held_out] = predict_rows(trees, problem.features.design, held_out)
+    step[held_out] = predict_rows(trees, problem.features.compact, held_out)
     return trees, step
 
 
@@ -81,22 +93,21 @@ def add_forest(growth: Growth, n_trees: int, parameters: dict[str, Any]) -> None
 class _Pass:
     """One run of boosting, on some columns and on one cell or (None) all.
 
-    It grows ``stretch`` times the number of trees that predicts best, and ``least`` checks' worth.
+    It grows ``stretch`` times the number of trees that predicts best.
     """
 
     bins: Bins
     cell: int | None
     n_trees: int
     stretch: float
-    least: int
     parameters: dict[str, Any]
 
 
-def _boost(problem: Problem, eta: list[Array], run: _Pass, fold: int) -> tuple[Any, list[float]]:
+def _boost(problem: Problem, eta: list[Array], run: _Pass, fold: int) -> tuple[str, list[float]]:
     """Boost until the held-out loss stalls; return the model and that loss at each check."""
     train, test = problem.rows(fold, run.cell), problem.rows(fold, run.cell, held_out=True)
     if not (len(test) and _can_split(problem, train, run.parameters)):
-        return None, [0.0]
+        return "", [0.0]
     data = [
         run.bins.subset(r, problem.target[r], problem.weights[r], eta[fold][r])
         for r in (train, test)
@@ -107,12 +118,12 @@ def _boost(problem: Problem, eta: list[Array], run: _Pass, fold: int) -> tuple[A
     total = problem.weights[test].sum()
     losses = [booster.eval_valid()[0][2] * total]
     while booster.num_trees() < run.n_trees:
-        if len(losses) > max(np.argmin(losses) * run.stretch + _PATIENCE, run.least):
+        if len(losses) > np.argmin(losses) * run.stretch + _PATIENCE:
             break
         if any(booster.update() for _ in range(min(_ROUNDS_A_CHECK, run.n_trees))):
             break
         losses.append(booster.eval_valid()[0][2] * total)
-    return booster.free_dataset(), losses
+    return booster.model_to_string(), losses
 
 
 def _add_pass(growth: Growth, run: _Pass, *, last: bool) -> None:
@@ -120,11 +131,11 @@ def _add_pass(growth: Growth, run: _Pass, *, last: bool) -> None:
     grown = growth.problem.each_fold(_boost, growth.eta, run)
     longest = max(len(losses) for _, losses in grown)
     total = sum(np.pad(losses, (0, longest - len(losses)), "edge") for _, losses in grown)
-    if checks := max(int(np.argmin(total) * run.stretch), run.least):
+    if checks := int(np.argmin(total) * run.stretch):
         counts = [min(checks, len(losses) - 1) * _ROUNDS_A_CHECK for _, losses in grown]
         stages = [
-            Trees(booster, count, run.bins.columns) if count else None
-            for (booster, _), count in zip(grown, counts, strict=True)
+            Trees.load(text, count, run.bins.columns) if count else None
+            for (text, _), count in zip(grown, counts, strict=True)
         ]
         growth.add(stages, 1.0, run.cell, last=last)
 
@@ -140,17 +151,14 @@ def add_boosting(
     """
     problem, features = growth.problem, growth.problem.features
     stretch = 1.5 if problem.binary else 2.5
-    least = int(np.sqrt(len(problem.target)) / 7) if growth.curved and not problem.binary else 0
     passes = []
     if features.active.any():
-        bins = Bins(features.design, np.flatnonzero(features.active))
-        passes.append(
-            _Pass(bins, None, n_trees, stretch, least, parameters | {"feature_fraction": 1})
-        )
+        bins = Bins(features.compact, np.flatnonzero(features.active))
+        passes.append(_Pass(bins, None, n_trees, stretch, parameters | {"feature_fraction": 1}))
     if explore or not passes:
-        passes.append(_Pass(features.bins, None, n_trees, 1, 0, parameters))
+        passes.append(_Pass(features.bins, None, n_trees, 1, parameters))
     cells = range(problem.n_cells if growth.cells_differ else 0)
     for run in passes:
         _add_pass(growth, run, last=not cells and run is passes[-1])
     for cell in cells:
-        _add_pass(growth, replace(passes[0], cell=cell, stretch=1.5, least=0), last=True)
+        _add_pass(growth, replace(passes[0], cell=cell, stretch=1.5), last=True)
