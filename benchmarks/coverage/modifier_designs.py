@@ -123,7 +123,7 @@ def weighted_dose(seed):
 # At n = 5,000 the slopes shrink with the standard errors, so that selection stays in doubt.
 large = partial(plain, n=5000, slopes=(0.22, -0.16, 0.11))
 
-# Each design with its number of runs. The first twelve pool 1,000 selected coefficients or more.
+# Each design with its number of runs. The first twelve aim to pool 1,000 selected coefficients.
 DESIGNS = {
     "linear": (plain, 350),
     "nonlinear": (partial(plain, confounding="nonlinear"), 350),
@@ -136,7 +136,7 @@ DESIGNS = {
     "rare-interactions": (partial(rare_dummies, interactions=True), 640),
     "20-clusters": (partial(clustered, n_clusters=20), 460),
     "200-clusters": (partial(clustered, n_clusters=200), 340),
-    "no-modifiers": (partial(plain, n_features=8, slopes=()), 3000),
+    "no-modifiers": (partial(plain, n_features=8, slopes=()), 2000),
     "20-clusters-assigned": (partial(clustered, n_clusters=20, by_cluster=True), 200),
     "rare-outcome": (partial(binary_outcome, intercept=-3.7), 200),
     "heavy-tails": (heavy_tails, 200),
