@@ -7,7 +7,7 @@ from skps.inputs import Array, Study
 from skps.nuisance import CrossFitter
 
 from ._estimand import Cell, Estimand
-from ._means import CellMean, augmented_mean, undo_centring
+from ._means import CellMean, augmented_mean, augmented_terms, undo_centring
 from ._propensity import Weighting
 
 
@@ -34,6 +34,14 @@ class Augmentation:
         weighting = Weighting.fit(fitter, treatment_model, estimand, clip)
         outcome = fitter.regress("outcome_model", outcome_model, by=("treatment",))
         return cls(weighting, outcome.values, normalize)
+
+    def terms(self, study: Study, cell: Cell) -> list[Array]:
+        """Return the per-row terms whose means make a cell's mean."""
+        weight, target = (
+            self.weighting.weight(study, cell),
+            self.weighting.target_score(study, cell),
+        )
+        return augmented_terms(study, weight, self.regression[:, cell.arm], target)
 
     def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Estimate a cell's mean by augmented inverse-probability weighting."""

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skps.inference import EffectEstimator, Result, pool_repeats
-from skps.inputs import Array, Needs, Study, WeakIdentificationWarning, warn
+from skps.inputs import Array, InputError, Needs, Study, WeakIdentificationWarning, warn
 from skps.nuisance import NuisanceScore
 
 from ._balance import balance_table
@@ -31,6 +31,7 @@ class AverageEffect(EffectEstimator, NuisanceScore):
     ) -> list[ArmMeans]:
         fits = [ArmMeans.estimate(study, estimand, adjustment) for adjustment in adjustments]
         self._study, self._estimand, self._adjustments = study, estimand, adjustments
+        self._binary = study.binary_outcome
         self._result = Result(study.contrasts, pool_repeats([f.contrasts(study) for f in fits]))
         means = pool_repeats([fit.wald(study) for fit in fits])
         self._means = Result(pd.Index(estimand.labels, name="arm"), means)
@@ -56,6 +57,14 @@ class AverageEffect(EffectEstimator, NuisanceScore):
         weights = self._weights[:, estimand.positions].sum(axis=1)
         return pd.DataFrame(weights, study.index, study.contrasts)
 
+    def _check_has_rows(self) -> None:
+        check_is_fitted(self)
+        if not hasattr(self, "_study"):
+            raise InputError(
+                "This needs the rows, which a fit to a Dask data frame does not bring back. "
+                "Fit to a sample that is in memory, or to each subgroup's rows."
+            )
+
     def arm_means(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the mean outcome that the target population would have under each arm.
 
@@ -63,7 +72,7 @@ class AverageEffect(EffectEstimator, NuisanceScore):
         """
         check_is_fitted(self)
         table = self._means.summary(alpha).drop(columns="p_value")
-        if self._study.binary_outcome:
+        if self._binary:
             table[["lower", "upper"]] = table[["lower", "upper"]].clip(0, 1)
         return table
 
@@ -90,7 +99,7 @@ class AverageEffect(EffectEstimator, NuisanceScore):
             test that the contrast is the same at every level. It is indexed by level, and first
             by contrast where there are more than two arms.
         """
-        check_is_fitted(self)
+        self._check_has_rows()
         return subgroup_table(
             self._study, self._estimand, self._adjustments, by, alpha, simultaneous
         )
@@ -106,5 +115,5 @@ class AverageEffect(EffectEstimator, NuisanceScore):
             the effective numbers of rows after it. It is indexed by covariate, and first by
             contrast where there are more than two arms.
         """
-        check_is_fitted(self)
+        self._check_has_rows()
         return balance_table(self._study, self._estimand, self._weights)

@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from skps.inputs import InputError, Seed, Study, check_option, spawn_seed
-from skps.nuisance import CrossFitter
+from skps.inference import Result
+from skps.inputs import Array, Partitions, Seed, Study, check_option, spawn_seed
+from skps.nuisance import CrossFitter, Trained, clip_floors
 
 from ._augmentation import Augmentation
 from ._base import AverageEffect
 from ._checks import warn_if_crowded
 from ._estimand import Estimand
+from ._partitioned import Plan, estimate_partitions
 from ._sensitivity import sensitivity_table
 
 
@@ -110,8 +111,11 @@ class DoublyRobustACE(AverageEffect):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _augment(self, study: Study, estimand: Estimand, seed: int) -> tuple[Augmentation, Any]:
-        """Fit the models on one split; return their predictions and the fitted nuisances."""
+    def _augment(
+        self, study: Study, estimand: Estimand, repeat: int
+    ) -> tuple[Augmentation, CrossFitter]:
+        """Fit the models on one split; return their predictions and their fitter."""
+        seed = spawn_seed(self._seed, repeat)
         fitter = CrossFitter(study, self.cv, seed, n_jobs=self.n_jobs, verbose=self.verbose)
         augmentation = Augmentation.fit(
             fitter,
@@ -121,16 +125,21 @@ class DoublyRobustACE(AverageEffect):
             clip=self.clip,
             normalize=self.normalize,
         )
-        return augmentation, fitter.fitted
+        return augmentation, fitter
 
-    def _fit(self, study: Study) -> None:
-        estimand = Estimand.read(self.estimand, self.scale, study)
+    def _read_estimand(self, study: Study) -> Estimand:
         check_option("normalize", self.normalize, (True, False))
         if self.cv is None:
-            self._check_without_folds(study)
+            warn_if_crowded(study, "outcome_model", "Give cv=5.")
+        return Estimand.read(self.estimand, self.scale, study)
+
+    def _fit(self, study: Study) -> None:
+        estimand = self._read_estimand(study)
         self._augmentations, losses = [], []
         for repeat in range(self.n_repeats):
-            fit, self._nuisances = self._augment(study, estimand, spawn_seed(self._seed, repeat))
+            fit, fitter = self._augment(study, estimand, repeat)
+            self._nuisances = fitter.fitted
+            del fitter  # It holds a copy of X.
             self._augmentations.append(fit)
             arms = [study.treatment == arm for arm in range(len(estimand.arms))]
             losses.append([[n.loss(study, arm) for n in self._nuisances.values()] for arm in arms])
@@ -144,13 +153,20 @@ class DoublyRobustACE(AverageEffect):
         self.losses_ = pd.DataFrame(np.mean(losses, axis=0), index, list(self._nuisances))
         self.n_clipped_ = int(np.any([w.clipped for w in weightings], axis=(0, 2)).sum())
 
-    def _check_without_folds(self, study: Study) -> None:
-        if self.n_repeats > 1:
-            raise InputError(
-                f"n_repeats={self.n_repeats} repeats the split, but cv=None makes none. "
-                "Give cv=5, or n_repeats=1."
-            )
-        warn_if_crowded(study, "outcome_model", "Give cv=5.")
+    def _train(self, study: Study, units: Array) -> tuple[list[Trained], Any]:
+        """On a worker: cross-fit a sample, and say how its models' predictions become scores."""
+        estimand, repeats = self._read_estimand(study), []
+        for repeat in range(self.n_repeats):
+            _, fitter = self._augment(study, estimand, repeat)
+            repeats.append(Trained.of(fitter, units, fitter.fitted))
+        plan = Plan(estimand, clip_floors(study, self.clip), self.normalize)
+        return repeats, (plan, study.contrasts, study.binary_outcome, repeats[-1].nuisances)
+
+    def _fit_partitions(self, partitions: Partitions) -> None:
+        repeats, (plan, names, self._binary, self._nuisances) = partitions.train(self._train)
+        means, contrasts, self.n_clipped_ = estimate_partitions(partitions, repeats, plan)
+        self._result = Result(names, contrasts)
+        self._means = Result(pd.Index(plan.estimand.labels, name="arm"), means)
 
     def sensitivity(
         self,
@@ -188,7 +204,7 @@ class DoublyRobustACE(AverageEffect):
             ``robustness_value`` is the common value of ``cf_y`` and ``cf_d`` at which the bounds
             reach ``null``, and ``robustness_value_ci`` that at which the confidence limits do.
         """
-        check_is_fitted(self)
+        self._check_has_rows()
         return sensitivity_table(
             self._study, self._estimand, self._augmentations, cf_y, cf_d, rho, null, alpha
         )

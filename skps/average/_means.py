@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from skps.inference import Linearized, Wald, cluster_sums, doubly_robust_means
+from skps.inference import Linearized, Wald, cluster_sums, combine_terms, doubly_robust_terms
 from skps.inputs import Array, InputError, Study
 
 from ._estimand import Cell, Estimand
@@ -32,16 +32,31 @@ def effective_size(weights: Array, cluster: Array | None = None) -> Array:
     return totals.sum(axis=0) ** 2 / (totals**2).sum(axis=0)
 
 
+def design_df(estimand: Estimand, effective: Array) -> tuple[Array, Array]:
+    """Return the degrees of freedom of the means and of the contrasts, from effective sizes alone.
+
+    Those read off the influence function are too many just when the few units of a small arm
+    happen to agree, which is when the standard error is too small.
+    """
+    units = np.maximum(effective, 2)
+    both = units[estimand.positions]
+    return units - 1, (1 / both).sum(axis=0) ** 2 / (1 / both**2 / (both - 1)).sum(axis=0)
+
+
+def augmented_terms(study: Study, weight: Array, regression: Array, target: Array) -> list[Array]:
+    """Return the per-row terms of :func:`augmented_mean`."""
+    used = np.abs(weight) > 1e-100
+    reciprocal = 1 / np.where(used, weight, 1)
+    columns = (used[:, None], reciprocal[:, None], regression[:, None])
+    return doubly_robust_terms(study.y, *columns, tilt_score=target)
+
+
 def augmented_mean(
     study: Study, weight: Array, regression: Array, target: Array, *, normalize: bool = True
 ) -> Linearized:
     """Average a regression over the ``target`` rows, and add the weighted mean of its residuals."""
-    used = np.abs(weight) > 1e-100
-    reciprocal = 1 / np.where(used, weight, 1)
-    columns = (used[:, None], reciprocal[:, None], regression[:, None])
-    return doubly_robust_means(
-        study.y, *columns, study.weights, normalize=normalize, tilt_score=target
-    )
+    terms = augmented_terms(study, weight, regression, target)
+    return combine_terms([Linearized.mean(t, study.weights) for t in terms], normalize=normalize)
 
 
 def undo_centring(study: Study, mean: Linearized, weight: Array, subset: Array) -> Linearized:
@@ -77,14 +92,7 @@ class ArmMeans:
         return cls(estimand, Linearized.stack(means), weighted, np.array(bias))
 
     def _design_df(self, study: Study) -> tuple[Array, Array]:
-        """The degrees of freedom of the means and of the contrasts, from the weights alone.
-
-        Those read off the influence function are too many just when the few units of a small arm
-        happen to agree, which is when the standard error is too small.
-        """
-        units = np.maximum(effective_size(self.weights, study.cluster), 2)
-        both = units[self.estimand.positions]
-        return units - 1, (1 / both).sum(axis=0) ** 2 / (1 / both**2 / (both - 1)).sum(axis=0)
+        return design_df(self.estimand, effective_size(self.weights, study.cluster))
 
     def wald(self, study: Study) -> Wald:
         """Return inference on the means."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skps.inputs import Array, Study
-from skps.nuisance import CrossFitter, Propensity, check_predictability
+from skps.nuisance import CrossFitter, check_predictability, clip_floors, warn_of_overlap
 
 from ._estimand import Cell, Estimand
 
@@ -25,16 +25,24 @@ class Weighting:
         """Estimate and check the propensities, unless they are known."""
         study = fitter.study
         if study.propensity is not None:
-            known = fitter.propensity(model).values
-            return cls(estimand, known, known, np.zeros(known.shape, dtype=bool))
-        fitted = np.maximum(fitter.classify("treatment_model", model, "treatment").values, 1e-12)
+            return cls.known(estimand, fitter.propensity(model).values)
+        fitted = fitter.classify("treatment_model", model, "treatment").values
         check_predictability(study, fitted)
         # A small probability that nothing is divided by needs neither clipping nor a warning.
-        divisors = estimand.divisors
-        at_risk = np.where(divisors, fitted, np.maximum(fitted, max(clip, 0.01)))
-        safe = Propensity.clip(study, at_risk, clip)
-        clipped = safe.clipped[:, None] & divisors & (safe.values > fitted)
-        return cls(estimand, fitted, np.where(clipped, safe.values, fitted), clipped)
+        warn_of_overlap(study, np.where(estimand.divisors, fitted, 1))
+        return cls.fitted(estimand, fitted, clip_floors(study, clip))
+
+    @classmethod
+    def known(cls, estimand: Estimand, propensity: Array) -> "Weighting":
+        """Take probabilities as they are."""
+        return cls(estimand, propensity, propensity, np.zeros(propensity.shape, dtype=bool))
+
+    @classmethod
+    def fitted(cls, estimand: Estimand, propensity: Array, floor: Array) -> "Weighting":
+        """Raise estimated probabilities to each arm's floor, where they are divided by."""
+        propensity = np.maximum(propensity, 1e-12)
+        clipped = (propensity < floor) & estimand.divisors
+        return cls(estimand, propensity, np.where(clipped, floor, propensity), clipped)
 
     def inverse(self, cell: Cell) -> Array:
         """Return h(X) / π(X): the weight that each row would have, were it in the cell's arm."""

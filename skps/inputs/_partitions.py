@@ -171,7 +171,7 @@ class Partitions:
     def train(self, function: Callable[[Study, Any], tuple[Any, Any]]) -> tuple[Any, Any]:
         """Run ``function(sample, units)`` on a worker, and repeat its warnings here.
 
-        Its first result stays on the workers, to be shared in :meth:`map`; its second comes back.
+        Its first result stays on the workers, to be shared by the passes; its second comes back.
         """
         import dask
 
@@ -181,7 +181,7 @@ class Partitions:
             warn(str(warning), type(warning))
         return result[0], summary
 
-    def map(
+    def _map(
         self, function: Callable[..., Any], *shared: Any, each: Sequence[Any] = ()
     ) -> list[Any]:
         """Plan ``function(study, units, *shared)`` on each partition, then its item of ``each``.
@@ -201,10 +201,16 @@ class Partitions:
             for k, frame in enumerate(self._frames)
         ]
 
+    def keep(self, function: Callable[..., Any], *shared: Any) -> Sequence[Any]:
+        """Run a function on each partition, and keep its results on the workers for later passes."""
+        import dask
+
+        return dask.persist(*self._map(function, *shared))
+
     def total(self, function: Callable[..., Any], *shared: Any, each: Sequence[Any] = ()) -> Any:
-        """Run a function that returns a dict of sums, as in :meth:`map`, and add them up."""
+        """Add up ``function(study, units, *shared)``, given also each partition's ``each``."""
         import dask
 
         return add_sums(
-            part or {} for part in dask.compute(*self.map(function, *shared, each=each))
+            part or {} for part in dask.compute(*self._map(function, *shared, each=each))
         )

@@ -13,7 +13,7 @@ from ._glm import (
 )
 from ._learners import BoostingLearner, ForestLearner, LinearLearner
 from ._nuisance import Nuisance
-from ._overlap import Propensity, check_predictability, clip_floors
+from ._overlap import Propensity, check_predictability, clip_floors, warn_of_overlap
 from ._scoring import NuisanceScore
 from ._trained import Trained
 
@@ -36,5 +36,6 @@ __all__ = [
     "inverse_link",
     "newton",
     "resolve_learner",
+    "warn_of_overlap",
     "weighted_gram",
 ]

@@ -43,6 +43,19 @@ def clip_floors(study: Study, clip: float) -> Array:
     return clip * np.minimum(10 * np.bincount(study.treatment, study.weights) / len(study), 1)
 
 
+def warn_of_overlap(study: Study, fitted: Array) -> None:
+    """Warn if many rows have almost no chance of some arm."""
+    threshold = clip_floors(study, 0.01)
+    count = int((fitted < threshold).any(axis=1).sum())
+    if count > 0.02 * len(study):
+        warn(
+            f"Overlap is poor: {count:,} of {len(study):,} rows have a probability below "
+            f"{threshold.max():.2g} of being in some arm, so estimates for them lean on the "
+            "models. Keep the rows where all the arms occur, or ask about that population.",
+            OverlapWarning,
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Propensity:
     """Each arm's probability, of shape (n, arms), after and before clipping."""
@@ -54,20 +67,8 @@ class Propensity:
     @classmethod
     def clip(cls, study: Study, fitted: Array, clip: float) -> "Propensity":
         """Warn if overlap is poor, and raise each probability to its floor."""
-        threshold = clip_floors(study, 0.01)
-        count = int((fitted < threshold).any(axis=1).sum())
-        if count > 0.02 * len(study):
-            warn(
-                f"Overlap is poor: {count:,} of {len(study):,} rows have a probability below "
-                f"{threshold.max():.2g} of being in some arm, so estimates for them lean on the "
-                "models. Keep the rows where all the arms occur, or ask about that population.",
-                OverlapWarning,
-            )
-        return cls.raised(fitted, clip_floors(study, clip))
-
-    @classmethod
-    def raised(cls, fitted: Array, floor: Array) -> "Propensity":
-        """Raise each arm's probability to its floor, and make them add up to one again."""
+        warn_of_overlap(study, fitted)
+        floor = clip_floors(study, clip)
         values = np.maximum(fitted, np.maximum(floor, 1e-12))
         values /= values.sum(axis=1, keepdims=True)
         return cls(values, fitted, np.asarray((fitted < floor).any(axis=1)))
