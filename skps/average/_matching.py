@@ -27,7 +27,7 @@ from ._checks import screen_treatment
 from ._estimand import Estimand
 from ._matched import MatchedSample, Matching, in_population
 from ._neighbors import Links, Space, distinct_rows, nearest, whiten
-from ._pairs import check_optimal_size, greedy, optimal
+from ._pairs import check_optimal_size, greedy_sets, optimal
 from ._propensity import Weighting
 
 
@@ -59,13 +59,13 @@ class MatchingACE(AverageEffect):
         Matches for each row. With replacement, all that tie with the last are kept.
     replace : bool, optional
         Whether a row may serve as a match more than once; by default yes, unless ``"optimal"``.
-        Without replacement there must be two arms, and ``"nearest"`` serves first the rows that
-        were most likely to be in their own arm.
+        Without replacement there must be two arms, and ``"nearest"`` makes the closest pairs first.
     distance : {"propensity", "mahalanobis"}, default="propensity"
         The logit of the propensity in standard deviations, or the Mahalanobis distance in X.
         With more than about eight columns, the time of the latter grows with the square of n.
     caliper : float, optional
-        The largest ``distance`` allowed; 0.2 is usual for the propensity.
+        The largest ``distance`` allowed; 0.2 is usual for the propensity. In the total that
+        ``"optimal"`` minimises, a row with no match counts as this distance.
     exact : column label or list of them, optional
         Columns of X on which matches must agree.
     outcome_model, treatment_model : str or estimator, default="boosting"
@@ -201,10 +201,7 @@ class MatchingACE(AverageEffect):
         logits = np.log(np.maximum(propensity, 1e-6))
         scores = whiten(logits[:, 1:] - logits[:, :1])
         space = Space.build(self._points(study, scores), strata, self.caliper)
-        links = {
-            cell: self._link(space, targets, donors, propensity[:, cell.arm])
-            for cell, (targets, donors) in searches.items()
-        }
+        links = {cell: self._link(space, *rows) for cell, rows in searches.items()}
         stratified = self.method == "exact" and self._reuses
         mass = study.weights if stratified else np.ones(len(study))
         sample = MatchedSample.gather(study, estimand, links, mass)
@@ -240,16 +237,16 @@ class MatchingACE(AverageEffect):
             return np.zeros((len(study), 1))
         return scores if self.distance == "propensity" else whiten(study.design[:, 1:])
 
-    def _link(self, space: Space, targets: Array, donors: Array, donor_chance: Array) -> Links:
+    def _link(self, space: Space, targets: Array, donors: Array) -> Links:
         if self._reuses:
             return nearest(space, targets, donors, self.n_neighbors)
-        # The hardest to match go first, and each has one match before any has two.
-        if self.method == "nearest":
-            targets = targets[np.argsort(donor_chance[targets], kind="stable")]
-        targets = np.tile(targets, self.n_neighbors)
-        chosen = (optimal if self.method == "optimal" else greedy)(space, targets, donors)
+        places = np.tile(targets, self.n_neighbors)
+        if self.method == "optimal":
+            chosen = optimal(space, places, donors)
+        else:
+            chosen = greedy_sets(space, targets, donors, self.n_neighbors)
         sites = np.arange(np.count_nonzero(chosen >= 0))
-        return Links(targets[chosen >= 0], sites, chosen[chosen >= 0], sites)
+        return Links(places[chosen >= 0], sites, chosen[chosen >= 0], sites)
 
     def _keep_sets(self, study: Study, links: Links) -> Study:
         """Label the pairs, and make the matched sets the independent units if no others are."""

@@ -1,5 +1,7 @@
 """Matching without replacement. Each function gives every target a donor's row, or -1."""
 
+import heapq
+
 import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
@@ -14,58 +16,96 @@ MAX_OPTIMAL_CELLS = 25_000_000
 
 
 def greedy(space: Space, targets: Array, donors: Array) -> Array:
-    """Give each target in turn the nearest donor that is within reach and still free."""
+    """Pair the closest free target and donor, again and again while any are within reach.
+
+    Serving the targets in a set order would not do. Where they outnumber the donors, the first
+    take those of the next, until every pair is nearly a caliper apart in the same direction.
+    """
     search = _greedy_on_line if space.points.shape[1] == 1 else _greedy_in_space
-    chosen = search(space.points[targets], space.points[donors], space.reach)
-    return np.where(chosen < 0, -1, donors[chosen])
+    return np.append(donors, -1)[search(space.points[targets], space.points[donors], space.reach)]
 
 
 def _greedy_on_line(targets: Array, donors: Array, reach: float) -> Array:
-    order = np.argsort(donors[:, 0], kind="stable")
-    places = [-np.inf, *donors[order, 0].tolist(), np.inf]
-    # A taken donor points past itself in each direction.
-    left, right = list(range(len(places))), list(range(len(places)))
-    starts = np.searchsorted(places, targets[:, 0]).tolist()
-    chosen = np.full(len(targets), -1)
-    for i, (place, start) in enumerate(zip(targets[:, 0].tolist(), starts, strict=True)):
-        below, above = _next_free(left, start - 1), _next_free(right, start)
-        best = below if place - places[below] < places[above] - place else above
-        if abs(places[best] - place) <= reach:
-            chosen[i] = order[best - 1]
-            left[best], right[best] = best - 1, best + 1
-    return chosen
-
-
-def _next_free(pointers: list[int], place: int) -> int:
-    while pointers[place] != place:
-        pointers[place] = pointers[pointers[place]]
-        place = pointers[place]
-    return place
+    """The closest pair are always neighbours among the free rows, which a linked list tracks."""
+    values = np.r_[targets[:, 0], donors[:, 0]]
+    order = np.argsort(values, kind="stable")
+    is_donor, gaps = order >= len(targets), np.diff(values[order])
+    starts = np.flatnonzero((is_donor[1:] != is_donor[:-1]) & (gaps <= reach))
+    queue = list(zip(gaps[starts].tolist(), starts.tolist(), (starts + 1).tolist(), strict=True))
+    heapq.heapify(queue)
+    places, kinds, end = values[order].tolist(), is_donor.tolist(), len(order)
+    before, after, partner = list(range(-1, end)), list(range(1, end + 2)), [-1] * end
+    while queue:
+        _, low, high = heapq.heappop(queue)
+        if partner[low] < 0 and partner[high] < 0:
+            partner[low], partner[high] = high, low
+            low, high = before[low], after[high]
+            after[low], before[high] = high, low
+            opposite = low >= 0 and high < end and kinds[low] != kinds[high]
+            if opposite and (gap := places[high] - places[low]) <= reach:
+                heapq.heappush(queue, (gap, low, high))
+    chosen = np.empty(end, dtype=np.intp)
+    chosen[order] = np.append(order - len(targets), -1)[partner]
+    return chosen[: len(targets)]
 
 
 def _greedy_in_space(targets: Array, donors: Array, reach: float) -> Array:
+    """Follow a chain of nearest neighbours until two are each other's, and pair those."""
+    pools = _Pool(targets), _Pool(donors)
     chosen = np.full(len(targets), -1)
-    free = np.ones(len(donors), dtype=bool)
-    listed, tree, wasted = np.arange(len(donors)), KDTree(donors), 0
-    for i, point in enumerate(targets):
-        if wasted > len(listed):
-            # Stepping over taken donors has now cost more than a new tree would.
-            listed = np.flatnonzero(free)
-            if not len(listed):
+    for start in range(len(targets)):
+        # Targets and donors alternate in the chain, each with its distance from the one before.
+        chain = [(start, np.inf)] if pools[0].free[start] else []
+        while chain:
+            (row, gap), side = chain[-1], (len(chain) - 1) % 2
+            other, distance = pools[1 - side].nearest(pools[side].points[row], reach)
+            if distance < gap:
+                chain.append((other, distance))
+            elif len(chain) == 1:
                 break
-            tree, wasted = KDTree(donors[listed]), 0
+            else:
+                last, previous = chain.pop()[0], chain.pop()[0]
+                target, donor = (previous, last) if side else (last, previous)
+                chosen[target] = donor
+                pools[0].free[target] = pools[1].free[donor] = False
+    return chosen
+
+
+class _Pool:
+    """Points that are searched while they are being taken."""
+
+    def __init__(self, points: Array) -> None:
+        self.points, self.free = points, np.ones(len(points), dtype=bool)
+        self._index()
+
+    def _index(self) -> None:
+        self._listed, self._wasted = np.flatnonzero(self.free), 0
+        self._tree = KDTree(self.points[self._listed])
+
+    def nearest(self, point: Array, reach: float) -> tuple[int, float]:
+        """Return the nearest free point and its distance, which is infinite if there is none."""
+        if self._wasted > len(self._listed):
+            # Stepping over taken points has now cost more than a new tree would.
+            self._index()
         k = 4
         while True:
-            found = tree.query(point, k, distance_upper_bound=reach)[1]
-            found = listed[found[found < len(listed)]]
-            if len(available := found[free[found]]):
-                chosen[i], free[available[0]] = available[0], False
-                break
-            wasted += k
-            if len(found) < k:
-                break
+            distances, found = self._tree.query(point, k, distance_upper_bound=reach)
+            rows = self._listed[found[found < len(self._listed)]]
+            if len(ranks := np.flatnonzero(self.free[rows])):
+                return rows[ranks[0]], distances[ranks[0]]
+            self._wasted += len(rows)
+            if len(rows) < k:
+                return -1, np.inf
             k *= 4
-    return chosen
+
+
+def greedy_sets(space: Space, targets: Array, donors: Array, size: int) -> Array:
+    """Match greedily in rounds, so that each target has one donor before any has two."""
+    rounds = []
+    for _ in range(size):
+        rounds.append(greedy(space, targets, donors))
+        donors = donors[~np.isin(donors, rounds[-1])]
+    return np.concatenate(rounds)
 
 
 def check_optimal_size(strata: Array, targets: Array, donors: Array, n_neighbors: int) -> None:
@@ -81,7 +121,10 @@ def check_optimal_size(strata: Array, targets: Array, donors: Array, n_neighbors
 
 
 def optimal(space: Space, targets: Array, donors: Array) -> Array:
-    """Make as many pairs as are within reach, with the least total distance."""
+    """Minimise the total distance, in which a target with no donor counts as ``reach``.
+
+    Making as many pairs as possible would stretch them all to the caliper to gain a few more.
+    """
     chosen = np.full(len(targets), -1)
     own, offered = (
         pd.Series(rows).groupby(space.strata[rows]).indices for rows in (targets, donors)
@@ -89,9 +132,7 @@ def optimal(space: Space, targets: Array, donors: Array) -> Array:
     for stratum in own.keys() & offered.keys():
         places, candidates = own[stratum], donors[offered[stratum]]
         cost = cdist(space.points[targets[places]], space.points[candidates])
-        # One pair out of reach costs more than all the others together.
-        cost[cost > space.reach] = space.reach * (min(cost.shape) + 1)
-        row, column = linear_sum_assignment(cost)
+        row, column = linear_sum_assignment(np.minimum(cost, space.reach))
         allowed = cost[row, column] <= space.reach
         chosen[places[row[allowed]]] = candidates[column[allowed]]
     return chosen

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 import skps
@@ -45,25 +45,48 @@ def test_greedy(seed, width, n_targets, caliper):
     rng = np.random.default_rng(seed)
     points, strata = rng.normal(size=(80, width)), rng.integers(2, size=80)
     targets, donors = np.arange(n_targets), np.arange(n_targets, 80)
-    matrix, expected = distances(points, strata, targets, donors, caliper), []
-    for row in matrix:
-        best = row.argmin()
-        expected.append(donors[best] if np.isfinite(row[best]) else -1)
-        if expected[-1] >= 0:
-            matrix[:, best] = np.inf
-    assert greedy(Space.build(points, strata, caliper), targets, donors).tolist() == expected
+    matrix, expected = distances(points, strata, targets, donors, caliper), np.full(n_targets, -1)
+    while np.isfinite(matrix.min()):
+        row, column = np.unravel_index(matrix.argmin(), matrix.shape)
+        expected[row] = donors[column]
+        matrix[row], matrix[:, column] = np.inf, np.inf
+    assert_array_equal(greedy(Space.build(points, strata, caliper), targets, donors), expected)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("n_targets", [20, 60, 80])
+def test_greedy_pairs_all_the_ties_that_it_can(width, n_targets):
+    strata = np.random.default_rng(0).integers(3, size=80)
+    targets, donors = np.arange(n_targets), np.arange(n_targets, 80)
+    chosen = greedy(Space.build(np.zeros((80, width)), strata, None), targets, donors)
+    counts = [np.bincount(strata[rows], minlength=3) for rows in (targets, donors)]
+    assert len(set(chosen) - {-1}) == (chosen >= 0).sum() == np.minimum(*counts).sum()
+    assert_array_equal(strata[chosen[chosen >= 0]], strata[targets[chosen >= 0]])
+
+
+@pytest.mark.parametrize("method", ["nearest", "optimal"])
+def test_pairs_are_balanced_where_the_treated_outnumber_the_controls(method):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500)
+    treatment = rng.logistic(size=1500) < x
+    model = skps.MatchingACE(method, replace=False, caliper=0.2, **LINEAR)
+    with pytest.warns(skps.OverlapWarning, match="found no match"):
+        model.fit(x[:, None], x + rng.normal(0, 0.05, 1500), treatment=treatment)
+    assert abs(model.summary()["uncorrected"].item()) < 0.015
+    assert model.pairs_.nunique() > 400
 
 
 @quick
 @given(seeds, calipers)
-def test_optimal_has_the_most_pairs_then_the_least_distance(seed, caliper):
+def test_optimal_has_the_least_distance(seed, caliper):
     rng = np.random.default_rng(seed)
     points, strata = rng.normal(size=(9, 2)), rng.integers(2, size=9)
     targets, donors = np.arange(4), np.arange(4, 9)
-    cost = np.minimum(distances(points, strata, targets, donors, caliper), 1000)
+    penalty = caliper or 1000
+    cost = np.minimum(distances(points, strata, targets, donors, caliper), penalty)
     best = min(cost[targets, list(order)].sum() for order in permutations(range(5), 4))
     chosen = optimal(Space.build(points, strata, caliper), targets, donors)
-    assert np.where(chosen < 0, 1000, cost[targets, chosen - 4]).sum() == pytest.approx(best)
+    assert np.where(chosen < 0, penalty, cost[targets, chosen - 4]).sum() == pytest.approx(best)
 
 
 def test_whitening_gives_mahalanobis_distances():
