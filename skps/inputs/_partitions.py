@@ -202,7 +202,7 @@ class Partitions:
         ]
 
     def keep(self, function: Callable[..., Any], *shared: Any) -> Sequence[Any]:
-        """Run a function on each partition, and keep its results on the workers for later passes."""
+        """Run a function on each partition, and keep its results on the workers."""
         import dask
 
         return dask.persist(*self._map(function, *shared))

@@ -67,7 +67,7 @@ def make_target(
 
 def is_target(y: Any) -> bool:
     """Tell whether ``y`` carries roles."""
-    return OUTCOME in getattr(y, "columns", ())
+    return OUTCOME in getattr(y, "columns", ()) and len(y.shape) == 2
 
 
 def role_of(column: Any) -> str:
@@ -101,8 +101,11 @@ def _gather_lazily(y: Any, roles: dict[str, Any]) -> Any:
     target = y if is_target(y) else y.to_frame(OUTCOME)
     for role, values in roles.items():
         parts = {role: values}
-        if isinstance(values, Mapping) or hasattr(values, "columns"):
-            parts = {f"{ARM_PROPENSITY}{level}": values[level] for level in values}
+        if isinstance(values, Mapping) or getattr(values, "ndim", 0) == 2:
+            parts = {
+                f"{ARM_PROPENSITY}{level}": values[level]
+                for level in getattr(values, "columns", values)
+            }
         if role in map(role_of, target.columns):
             raise InputError(f"{role} is given both inside y and as a keyword. Give it once.")
         numbers = role == "propensity"

@@ -7,52 +7,58 @@ import numpy as np
 from sklearn.utils.validation import check_memory
 
 from skps.inputs import Array, InputError, Study, spawn_seed
-from skps.nuisance import CrossFitter, resolve_learner
+from skps.nuisance import CrossFitter, Nuisance, resolve_learner
 
 
-def _treatment_mean(fitter: CrossFitter, model: Any) -> Array:
-    study = fitter.study
-    if study.propensity is not None:
-        resolve_learner("treatment_model", model)
-        return study.propensity.reshape(len(study), -1)[:, -1]
-    if study.continuous_treatment:
-        return fitter.regress("treatment_model", model, "treatment").values
-    return fitter.classify("treatment_model", model, "treatment").values[:, 1]
+def fit_models(fitter: CrossFitter, settings: dict[str, Any]) -> tuple[dict[str, Nuisance], float]:
+    """Cross-fit the models that :func:`combine_means` needs, and a dose's rough slope.
 
-
-def _outcome_mean(fitter: CrossFitter, model: Any, treatment_mean: Array) -> Array:
-    """Estimate E[Y | X] through the estimated E[T | X].
-
-    A regression of Y on X alone would leave the treatment model's error in t but not in r, and
-    shrink every effect toward zero by that error's share of t². Here it is in both, and cancels.
+    E[Y | X] is estimated through the estimated E[T | X]. A regression of Y on X alone would leave
+    the treatment model's error in t but not in r, and shrink every effect toward zero by that
+    error's share of t². Here it is in both, and cancels.
     """
-    study = fitter.study
-    if not study.continuous_treatment:
-        control, treated = fitter.regress("outcome_model", model, by=("treatment",)).values.T
-        return control + treatment_mean * (treated - control)
-    if study.binary_outcome or study.propensity is not None:
-        return fitter.regress("outcome_model", model).values
-    # A dose has no arms, so a rough constant effect is taken out of Y and put back.
-    residual = study.treatment - treatment_mean
-    residual -= np.average(residual, weights=study.weights)
-    lever = study.weights * residual
-    slope = lever @ study.y / max(lever @ residual, 1e-12 * len(study) * study.treatment.var())
-    rest = fitter.regress("outcome_model", model, study.y - slope * study.treatment).values
-    return rest + slope * treatment_mean
+    study, models, slope = fitter.study, {}, 0.0
+    dose, learner = study.continuous_treatment, settings["treatment_model"]
+    if study.propensity is None:
+        fit = fitter.regress if dose else fitter.classify
+        models["treatment"] = fit("treatment_model", learner, "treatment")
+    else:
+        resolve_learner("treatment_model", learner)
+    if dose and models and not study.binary_outcome:
+        # A dose has no arms, so a rough constant effect is taken out of Y and put back.
+        residual = study.treatment - models["treatment"].values
+        residual -= np.average(residual, weights=study.weights)
+        lever = study.weights * residual
+        slope = lever @ study.y / max(lever @ residual, 1e-12 * len(study) * study.treatment.var())
+    rest, by = study.y - slope * study.treatment, () if dose else ("treatment",)
+    models["outcome"] = fitter.regress("outcome_model", settings["outcome_model"], rest, by)
+    return models, slope
+
+
+def combine_means(study: Study, values: dict[str, Array], slope: float) -> Array:
+    """Return E[Y | X] and E[T | X], as two rows, from the models' predictions."""
+    chances = values["treatment"] if study.propensity is None else study.propensity
+    treatment = chances.reshape(len(study), -1)[:, -1]
+    if study.continuous_treatment:
+        return np.stack([values["outcome"] + slope * treatment, treatment])
+    control, treated = values["outcome"].T
+    return np.stack([control + treatment * (treated - control), treatment])
+
+
+def fitted_means(study: Study, models: dict[str, Nuisance], slope: float) -> Array:
+    """Return :func:`combine_means` at the rows that the models were cross-fitted on."""
+    return combine_means(study, {name: model.values for name, model in models.items()}, slope)
 
 
 def _cross_fit(
     key: str, study: Study, settings: dict[str, Any], seed: int, options: dict[str, Any]
-) -> tuple[Array, Array]:
+) -> Array:
     """Return E[Y | X] and E[T | X] out of fold. A cache knows the call by ``key`` alone."""
-    outcome, treatment = np.zeros((2, len(study)))
-    n_repeats = settings["n_repeats"]
-    for repeat in range(n_repeats):
+    means = np.zeros((2, len(study)))
+    for repeat in range(settings["n_repeats"]):
         fitter = CrossFitter(study, settings["cv"], spawn_seed(seed, repeat), **options)
-        treatment_mean = _treatment_mean(fitter, settings["treatment_model"])
-        outcome += _outcome_mean(fitter, settings["outcome_model"], treatment_mean)
-        treatment += treatment_mean
-    return outcome / n_repeats, treatment / n_repeats
+        means += fitted_means(study, *fit_models(fitter, settings))
+    return means / settings["n_repeats"]
 
 
 def conditional_means(
@@ -63,7 +69,7 @@ def conditional_means(
     memory: Any = None,
     any_seed: bool = False,
     **options: Any,
-) -> tuple[Array, Array]:
+) -> Array:
     """Cross-fit the outcome and the treatment, or recall them from ``memory``.
 
     ``settings`` has the two models, ``cv`` and ``n_repeats``. With ``any_seed`` the user gave no

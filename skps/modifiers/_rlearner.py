@@ -12,6 +12,7 @@ from skps.inference import EffectEstimator, Result
 from skps.inputs import (
     Array,
     NotIdentifiedError,
+    Partitions,
     Seed,
     Study,
     as_frame,
@@ -20,14 +21,22 @@ from skps.inputs import (
     check_number,
     check_option,
     has_index,
+    is_partitioned,
     spawn_seed,
 )
-from skps.nuisance import NuisanceScore, Propensity, check_predictability
+from skps.nuisance import (
+    CrossFitter,
+    NuisanceScore,
+    Trained,
+    check_predictability,
+    warn_of_overlap,
+)
 from skps.selective import Total, check_selection_options, naive_columns, sum_blocks
 
 from ._candidates import Candidates
 from ._fit import select_modifiers
-from ._residuals import conditional_means
+from ._partitioned import partition_totals
+from ._residuals import conditional_means, fit_models, fitted_means
 from ._score import NEEDS, r_score
 
 
@@ -156,10 +165,9 @@ class RLearner(EffectEstimator, NuisanceScore):
 
     def _fit(self, study: Study) -> None:
         candidates, matrix = self._learn_candidates(study)
-        names = ("outcome_model", "treatment_model", "cv", "n_repeats")
         outcome_mean, treatment_mean = conditional_means(
             study,
-            {name: getattr(self, name) for name in names},
+            self._settings(),
             self._seed,
             memory=self.memory,
             any_seed=self.random_state is None,
@@ -170,6 +178,23 @@ class RLearner(EffectEstimator, NuisanceScore):
         design = partial(candidates.design, matrix, study.treatment - treatment_mean)
         outcome = study.y - outcome_mean
         self._select(candidates, partial(sum_blocks, design, outcome, study.weights, study.cluster))
+
+    def _settings(self) -> dict[str, Any]:
+        names = ("outcome_model", "treatment_model", "cv", "n_repeats")
+        return {name: getattr(self, name) for name in names}
+
+    def _train(self, study: Study, units: Array) -> tuple[list[tuple[Trained, float]], Candidates]:
+        """On a worker: choose the terms and cross-fit the models on a sample."""
+        candidates, repeats = self._learn_candidates(study)[0], []
+        for repeat in range(self.n_repeats):
+            fitter = CrossFitter(study, self.cv, spawn_seed(self._seed, repeat), n_jobs=self.n_jobs)
+            models, slope = fit_models(fitter, self._settings())
+            repeats.append((Trained.of(fitter, units, models), slope))
+        _check_overlap(study, fitted_means(study, models, slope)[1])
+        return repeats, candidates
+
+    def _fit_partitions(self, partitions: Partitions) -> None:
+        self._select(*partition_totals(partitions, *partitions.train(self._train)))
 
     def _learn_candidates(self, study: Study) -> tuple[Candidates, Array]:
         """Check the options and choose the terms, before any model is paid for."""
@@ -212,10 +237,16 @@ class RLearner(EffectEstimator, NuisanceScore):
         """
         return super().effect() if X is None else self.predict(X)
 
-    def predict(self, X: Any) -> Array:
-        """Return the selected model's effect at each row."""
+    def predict(self, X: Any) -> Any:
+        """Return the selected model's effect at each row; for a Dask data frame, a lazy Series."""
+        if is_partitioned(X):
+            check_is_fitted(self)
+            return X.map_partitions(self._effect_series, meta=("effect", float))
         matrix = self._encode(X)
         return self._model.effects(matrix)
+
+    def _effect_series(self, X: pd.DataFrame) -> pd.Series:
+        return pd.Series(self.predict(X), X.index, name="effect")
 
     def conf_int(self, X: Any = None, *, alpha: float = 0.05) -> pd.DataFrame:
         """Return the selective confidence limits of ``effect(X)``.
@@ -226,6 +257,11 @@ class RLearner(EffectEstimator, NuisanceScore):
         if X is None:
             return super().conf_int(alpha=alpha)
         check_alpha(alpha)
+        if is_partitioned(X):
+            check_is_fitted(self)
+            return X.map_partitions(
+                self.conf_int, alpha=alpha, meta={"lower": float, "upper": float}
+            )
         matrix = self._encode(X)
         index = X.index if has_index(X) else None
         return pd.DataFrame(self._model.bands(matrix, alpha), index, ["lower", "upper"])
@@ -263,5 +299,4 @@ def _check_overlap(study: Study, treatment_mean: Array) -> None:
     else:
         chances = np.column_stack([1 - treatment_mean, treatment_mean])
         check_predictability(study, chances)
-        # Nothing is divided by a probability, so none is clipped: this is for the warning.
-        Propensity.clip(study, chances, 0)
+        warn_of_overlap(study, chances)

@@ -32,7 +32,7 @@ class Features:
     def compact(self) -> Array:
         """The design in single precision, which is enough for the tree learners."""
         compact = np.empty((len(self.X), self.X.shape[1] + 1), dtype=np.float32)
-        for rows in row_blocks(*compact.shape, 100_000):
+        for rows in row_blocks(len(compact), compact.shape[1], 100_000):
             compact[rows] = self.standardizer.design(self.X[rows])
         return compact
 

@@ -3,7 +3,7 @@
 from ._covariance import ScoreCovariance, estimate_covariance
 from ._pivot import Pivot
 from ._selection import Selection, check_selection_options, noise_level
-from ._sums import Block, Regression, Sums, Total, add_sums, sum_blocks
+from ._sums import Block, Regression, Total, sum_blocks
 from ._table import lasso_inference, naive_columns
 
 __all__ = [
@@ -12,9 +12,7 @@ __all__ = [
     "Regression",
     "ScoreCovariance",
     "Selection",
-    "Sums",
     "Total",
-    "add_sums",
     "check_selection_options",
     "estimate_covariance",
     "lasso_inference",

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from skps.inputs import Array, independent_columns, row_blocks
+from skps.inputs import Array, Sums, add_sums, independent_columns, row_blocks
 
 
 class Block(NamedTuple):
@@ -27,16 +27,7 @@ class Block(NamedTuple):
     cluster: Array | None
 
 
-Sums: TypeAlias = dict[str, Any]
 Total: TypeAlias = Callable[[Callable[[Block], Sums]], Sums]
-
-
-def add_sums(parts: Iterable[Sums]) -> Sums:
-    """Add the results of one pass over several blocks or partitions."""
-    total: Sums = {}
-    for part in parts:
-        total = {name: total.get(name, 0) + value for name, value in part.items()} or total
-    return total
 
 
 def _whole_clusters(cluster: Array, n_columns: int) -> Iterator[tuple[Array, Array]]:

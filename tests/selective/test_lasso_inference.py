@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy.stats import kstest
 
 from skps import InputError
-from skps.selective import Regression, add_sums, estimate_covariance, lasso_inference, sum_blocks
+from skps.inputs import add_sums
+from skps.selective import Regression, estimate_covariance, lasso_inference, sum_blocks
 
 LIMITS = ["lower", "upper"]
 
