@@ -1,8 +1,8 @@
 """Causal estimators for scikit-learn."""
 
-from . import average, datasets, missing, modifiers, plot, principal, rules, selective  # noqa: F401
-from .average import *  # noqa: F403
-from .inputs import (  # noqa: F401
+from . import average, datasets, missing, modifiers, plot, principal, rules, selective
+from .average import DoublyRobustACE, InverseProbabilityACE, MatchingACE, StandardizationACE
+from .inputs import (
     AssumptionWarning,
     ConvergenceWarning,
     InputError,
@@ -15,8 +15,76 @@ from .inputs import (  # noqa: F401
     WeakIdentificationWarning,
     make_target,
 )
-from .missing import *  # noqa: F403
-from .modifiers import *  # noqa: F403
-from .nuisance import BoostingLearner, ForestLearner, LinearLearner  # noqa: F401
-from .principal import *  # noqa: F403
-from .rules import *  # noqa: F403
+from .missing import (
+    MissingOutcomeACE,
+    MissingOutcomeBounds,
+    MissingOutcomeComplierEffect,
+    compare_missing_outcomes,
+)
+from .modifiers import RLearner, r_scorer
+from .nuisance import BoostingLearner, ForestLearner, LinearLearner
+from .principal import (
+    AuxiliaryPrincipalEffect,
+    BenefitBounds,
+    ComplierEffect,
+    DecisionBounds,
+    DecisionEffect,
+    MediationEffect,
+    PrincipalScoreWeighting,
+    StrataBounds,
+    StrataMixture,
+    SurrogateEvaluation,
+    SurvivorBounds,
+    TriplyRobustPrincipalEffect,
+)
+from .rules import RuleRanking
+
+__all__ = [
+    "AssumptionWarning",
+    "AuxiliaryPrincipalEffect",
+    "BenefitBounds",
+    "BoostingLearner",
+    "ComplierEffect",
+    "ConvergenceWarning",
+    "DecisionBounds",
+    "DecisionEffect",
+    "DoublyRobustACE",
+    "ForestLearner",
+    "InputError",
+    "InverseProbabilityACE",
+    "LinearLearner",
+    "MatchingACE",
+    "MediationEffect",
+    "MissingOutcomeACE",
+    "MissingOutcomeBounds",
+    "MissingOutcomeComplierEffect",
+    "MonotonicityWarning",
+    "NotIdentifiedError",
+    "OverlapWarning",
+    "PrincipalScoreWeighting",
+    "RLearner",
+    "RuleRanking",
+    "SkpsWarning",
+    "SmallSampleWarning",
+    "StandardizationACE",
+    "StrataBounds",
+    "StrataMixture",
+    "StudyKFold",
+    "SurrogateEvaluation",
+    "SurvivorBounds",
+    "TriplyRobustPrincipalEffect",
+    "WeakIdentificationWarning",
+    "average",
+    "compare_missing_outcomes",
+    "datasets",
+    "make_target",
+    "missing",
+    "modifiers",
+    "plot",
+    "principal",
+    "r_scorer",
+    "rules",
+    "selective",
+]
+
+__version__ = "0.1.0"

@@ -1,11 +1,28 @@
 """Effects within latent strata."""
 
-from ._auxiliary import *  # noqa: F403
-from ._benefit import *  # noqa: F403
-from ._compliers import *  # noqa: F403
-from ._decisions import *  # noqa: F403
-from ._mediation import *  # noqa: F403
-from ._mixture import *  # noqa: F403
-from ._scores import *  # noqa: F403
-from ._surrogates import *  # noqa: F403
-from ._survivors import *  # noqa: F403
+from ._auxiliary import AuxiliaryPrincipalEffect
+from ._benefit import BenefitBounds
+from ._compliers import ComplierEffect
+from ._decisions import DecisionBounds, DecisionEffect
+from ._mediation import MediationEffect
+from ._mixture import StrataBounds, StrataMixture, StrataPrior
+from ._scores import PrincipalScoreWeighting, TriplyRobustPrincipalEffect
+from ._surrogates import SurrogateEvaluation, surrogate_effects
+from ._survivors import SurvivorBounds
+
+__all__ = [
+    "AuxiliaryPrincipalEffect",
+    "BenefitBounds",
+    "ComplierEffect",
+    "DecisionBounds",
+    "DecisionEffect",
+    "MediationEffect",
+    "PrincipalScoreWeighting",
+    "StrataBounds",
+    "StrataMixture",
+    "StrataPrior",
+    "SurrogateEvaluation",
+    "SurvivorBounds",
+    "TriplyRobustPrincipalEffect",
+    "surrogate_effects",
+]
