@@ -4,6 +4,7 @@ from ._bootstrap import bootstrap
 from ._bounds import Bounds, BoundsEstimator
 from ._inversion import invert_test
 from ._linearized import Linearized
+from ._posterior import Posterior, effective_size, r_hat
 from ._ratio import Fieller
 from ._result import EffectEstimator, Inference, Result
 from ._scores import combine_terms, doubly_robust_means, doubly_robust_terms
@@ -23,6 +24,7 @@ __all__ = [
     "Fieller",
     "Inference",
     "Linearized",
+    "Posterior",
     "Result",
     "Wald",
     "bootstrap",
@@ -32,9 +34,11 @@ __all__ = [
     "critical_value",
     "doubly_robust_means",
     "doubly_robust_terms",
+    "effective_size",
     "influence_covariance",
     "invert_test",
     "pool_repeats",
+    "r_hat",
     "satterthwaite_df",
     "t_p_value",
     "variance_sums",

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skps.inference import EffectEstimator, Inference, Linearized, Result, doubly_robust_means
 from skps.inputs import (
+    Array,
     InputError,
     Needs,
     Seed,
@@ -24,7 +25,7 @@ from skps.nuisance import CrossFitter
 
 from ._assumption import StatedAssumption
 from ._contrast import level_probabilities
-from ._gibbs import Posterior
+from ._gibbs import sample_posterior
 from ._nonignorable import NonignorableFit, outcome_levels
 from ._nuisances import check_respondents
 from ._sensitivity import depart, ratio_ranges, read_grid, worst_cases
@@ -156,11 +157,8 @@ class MissingOutcomeACE(StatedAssumption, EffectEstimator):
         linear = self.response == "linear"
         outcomes = outcome_levels(study, linear)
         fit = self._fit_selection(study, outcomes, study.contrasts, linear)
-        model, inference = fit.model, self._infer(fit)
+        model, (inference, draws) = fit.model, self._infer(fit)
         self._result = Result(study.contrasts, inference, {"on_boundary": fit.on_boundary})
-        draws = fit.modes[:1]
-        if isinstance(inference, Posterior):
-            draws = inference.parameters[:: len(inference.parameters) // 200]
         levels = pd.Index(outcomes, name="outcome")
         chances = np.mean([level_probabilities(model.table, theta) for theta in draws], axis=0)
         self.outcome_probabilities_ = pd.DataFrame(chances, self.treatment_levels_, levels)
@@ -179,11 +177,12 @@ class MissingOutcomeACE(StatedAssumption, EffectEstimator):
                 WeakIdentificationWarning,
             )
 
-    def _infer(self, fit: NonignorableFit) -> Inference:
+    def _infer(self, fit: NonignorableFit) -> tuple[Inference, Array]:
+        """Return the inference, and the parameter vectors that fitted values average over."""
         if self.method == "ml":
-            return fit.profiles
+            return fit.profiles, fit.modes[:1]
         tests = fit.profiles.tests
-        return Posterior.sample(tests, fit.scale, self.n_draws, self._seed, self.n_jobs)
+        return sample_posterior(tests, fit.scale, self.n_draws, self._seed, self.n_jobs)
 
     def sensitivity(
         self,
@@ -231,7 +230,7 @@ class MissingOutcomeACE(StatedAssumption, EffectEstimator):
 
         def rows(pair: tuple[float, float]) -> pd.DataFrame:
             fit = NonignorableFit.of_model(depart(main.model, kind, *pair), main.scale)
-            inference = self._infer(fit)
+            inference = self._infer(fit)[0]
             columns = {f"{kind}0": pair[0], f"{kind}1": pair[1], "estimand": names}
             if alpha is None:
                 columns["estimate"] = inference.estimate

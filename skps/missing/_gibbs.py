@@ -1,11 +1,11 @@
 """The posterior of the selection model, by Metropolis-within-Gibbs sampling."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy.special import log_expit
 
+from skps.inference import Posterior, r_hat
 from skps.inputs import Array, ConvergenceWarning, parallel_map, spawn_seed, warn
 
 from ._maximize import off_boundary
@@ -60,67 +60,33 @@ def _run_chains(model: SelectionModel, power: float, mode: Array, sweeps: int, s
     return model.with_log_odds(draws, np.log(draws[..., model.odds]))
 
 
-def split_rhat(draws: Array) -> float:
-    """Compare the variance of draws, (sweeps, chains), with that within half-chains."""
-    half = len(draws) // 2
-    halves = np.hstack([draws[:half], draws[-half:]])
-    return float(np.sqrt(halves.var() / halves.var(axis=0).mean()))
+def sample_posterior(
+    tests: list[ProfileTest], scale: float, n_draws: int, seed: int, n_jobs: int | None
+) -> tuple[Posterior, Array]:
+    """Return the posterior of the estimands, and about 200 draws of the model's parameters.
 
-
-@dataclass(frozen=True, eq=False)
-class Posterior:
-    """Draws of the effects, of shape (draws, k), and of the model's parameters."""
-
-    effects: Array
-    parameters: Array
-
-    @classmethod
-    def sample(
-        cls, tests: list[ProfileTest], scale: float, n_draws: int, seed: int, n_jobs: int | None
-    ) -> "Posterior":
-        """Sample with the likelihood tempered by the largest design effect on the estimands."""
-        model, mode = tests[0].model, tests[0].modes[0]
-        table = model.table
-        gradients = np.array([test.estimand.linearize(mode)[0] for test in tests])
-        inflation, df = max(table.design_effect(row) for row in model.influence(mode, gradients))
-        # With few clusters the design effect is itself uncertain, as in Student's t.
-        inflation *= 1 + 2.5 / df
-        sweeps = -(-n_draws // (_BATCHES * _CHAINS))
-        run = partial(_run_chains, model, 1 / inflation, mode, sweeps)
-        seeds = [spawn_seed(seed, batch) for batch in range(_BATCHES)]
-        draws = np.concatenate(parallel_map(run, seeds, n_jobs=n_jobs), axis=1)
-        effects = np.array([[test.estimand(batch) for batch in draws] for test in tests])
-        if (worst := max(map(split_rhat, effects))) > 1.1:
-            warn(
-                f"The chains disagree (split R-hat {worst:.2f} on {n_draws:,} draws). "
-                "Raise n_draws, or use method='ml'.",
-                ConvergenceWarning,
-            )
-        parameters = draws.reshape(-1, len(mode))
-        # The estimands average over the law of the covariates, which is estimated too.
-        centre = parameters.mean(axis=0)
-        spreads = [table.variance(test.estimand.linearize(centre)[1])[0] for test in tests]
-        noise = np.random.default_rng(seed).normal(size=(len(parameters), 1)) * np.sqrt(spreads)
-        return cls(scale * (effects.reshape(len(tests), -1).T + noise), parameters)
-
-    @property
-    def estimate(self) -> Array:
-        """The posterior means."""
-        return self.effects.mean(axis=0)
-
-    @property
-    def std_error(self) -> Array:
-        """The posterior standard deviations."""
-        return self.effects.std(axis=0)
-
-    @property
-    def p_value(self) -> Array:
-        """Twice the posterior probability of the less likely sign."""
-        positive = (self.effects > 0).sum(axis=0)
-        return 2 * np.minimum(positive, len(self.effects) - positive) / len(self.effects)
-
-    def interval(self, alpha: float) -> tuple[Array, Array]:
-        """Return equal-tailed limits: the order statistics that agree with ``p_value``."""
-        ordered = np.sort(self.effects, axis=0)
-        rank = int((2 * np.arange(len(ordered)) / len(ordered) < alpha).sum())
-        return ordered[rank - 1], ordered[-rank]
+    The likelihood is tempered by the largest design effect on the estimands.
+    """
+    model, mode = tests[0].model, tests[0].modes[0]
+    table = model.table
+    gradients = np.array([test.estimand.linearize(mode)[0] for test in tests])
+    inflation, df = max(table.design_effect(row) for row in model.influence(mode, gradients))
+    # With few clusters the design effect is itself uncertain, as in Student's t.
+    inflation *= 1 + 2.5 / df
+    sweeps = -(-n_draws // (_BATCHES * _CHAINS))
+    run = partial(_run_chains, model, 1 / inflation, mode, sweeps)
+    seeds = [spawn_seed(seed, batch) for batch in range(_BATCHES)]
+    draws = np.concatenate(parallel_map(run, seeds, n_jobs=n_jobs), axis=1)
+    effects = np.array([[test.estimand(batch) for batch in draws] for test in tests]).T
+    if (worst := r_hat(effects).max()) > 1.1:
+        warn(
+            f"The chains disagree (split R-hat {worst:.2f} on {n_draws:,} draws). "
+            "Raise n_draws, or use method='ml'.",
+            ConvergenceWarning,
+        )
+    parameters = draws.reshape(-1, len(mode))
+    # The estimands average over the law of the covariates, which is estimated too.
+    centre = parameters.mean(axis=0)
+    spreads = [table.variance(test.estimand.linearize(centre)[1])[0] for test in tests]
+    noise = np.random.default_rng(seed).normal(size=(*effects.shape[:2], 1)) * np.sqrt(spreads)
+    return Posterior(scale * (effects + noise)), parameters[:: len(parameters) // 200]

@@ -9,13 +9,13 @@ from scipy.stats import norm
 
 from skps import StrataPrior
 from skps.datasets import make_strata
+from skps.inference import Posterior, effective_size, r_hat
 from skps.inputs import read_study
 from skps.principal._mixture._analysis import Analysis
 from skps.principal._mixture._bounds import NEEDS
 from skps.principal._mixture._declaration import declare
 from skps.principal._mixture._em import climb
 from skps.principal._mixture._moments import Arms
-from skps.principal._mixture._posterior import Posterior, effective_size, r_hat
 from skps.principal._mixture._sampler import Chain
 
 MODELS = [

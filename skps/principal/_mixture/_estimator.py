@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skps.inference import EffectEstimator, Inference, Result, Wald
+from skps.inference import (
+    EffectEstimator,
+    Inference,
+    Posterior,
+    Result,
+    Wald,
+    effective_size,
+    r_hat,
+)
 from skps.inputs import (
     Array,
     AssumptionWarning,
@@ -35,7 +43,6 @@ from ._declaration import DeclaredStrata, check_rows, declare
 from ._fallback import fall_back
 from ._likelihood import Likelihood, normalize
 from ._moments import Arms, moment_estimates
-from ._posterior import Posterior, effective_size, r_hat
 from ._prior import StrataPrior
 
 _KEPT_DRAWS = 100
