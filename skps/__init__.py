@@ -33,9 +33,11 @@ from .principal import (
     PrincipalScoreWeighting,
     StrataBounds,
     StrataMixture,
+    StrataPrior,
     SurrogateEvaluation,
     SurvivorBounds,
     TriplyRobustPrincipalEffect,
+    surrogate_effects,
 )
 from .rules import RuleRanking
 
@@ -69,6 +71,7 @@ __all__ = [
     "StandardizationACE",
     "StrataBounds",
     "StrataMixture",
+    "StrataPrior",
     "StudyKFold",
     "SurrogateEvaluation",
     "SurvivorBounds",
@@ -85,6 +88,7 @@ __all__ = [
     "r_scorer",
     "rules",
     "selective",
+    "surrogate_effects",
 ]
 
 __version__ = "0.1.0"
