@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
+from scipy.special import betaln, stdtr, stdtrit
 from sklearn.utils.validation import check_is_fitted
 
 from skps.inputs import Array, StudyEstimator, check_alpha
 
 from ._result import refuse_rows
-from ._wald import critical_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +30,44 @@ class Bounds:
     df: Array | float = np.inf
     limits: tuple[Any, Any] = (-np.inf, np.inf)
 
-    def _miss(self, c: Array) -> Array:
-        """The largest chance that adding c standard errors misses the estimand."""
+    @property
+    def _width(self) -> Array:
+        """The distance between the bounds, in the larger of their standard errors."""
         error = np.maximum(self.lower_error, self.upper_error)
-        gap = np.maximum(self.upper - self.lower, 0)
-        width = np.divide(gap, error, out=np.zeros(len(gap)), where=(error > 0) & (error < np.inf))
+        gap = np.fmax(self.upper - self.lower, 0)
+        return np.divide(gap, error, out=np.zeros(len(gap)), where=(error > 0) & (error < np.inf))
+
+    def _miss(self, c: Array, width: Array) -> Array:
+        """The largest chance that adding c standard errors misses the estimand."""
         df = np.minimum(self.df, 1e12)
         return stdtr(df, -c) + stdtr(df, -c - width)
+
+    def _critical_value(self, alpha: float) -> Array:
+        """The chance of a miss is convex in c, so Newton's steps rise from the one-sided value."""
+        df, width = np.minimum(self.df, 1e12), self._width
+        c = np.zeros(len(width)) - stdtrit(df, alpha)
+        peak = np.exp(-betaln(0.5, df / 2)) / np.sqrt(df)
+        for _ in range(50):
+            densities = peak * np.exp(-(df + 1) / 2 * np.log1p(np.square([c, c + width]) / df))
+            step = np.maximum(self._miss(c, width) - alpha, 0) / densities.sum(axis=0)
+            c = c + step
+            if not (step > 1e-9 * c).any():
+                break
+        return c
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        """Return the lower and upper confidence limits."""
+        check_alpha(alpha)
+        c = self._critical_value(alpha)
+        lower, upper = self.lower - c * self.lower_error, self.upper + c * self.upper_error
+        return np.clip(lower, *self.limits), np.clip(upper, *self.limits)
+
+    def p_value(self, null: float = 0.0) -> Array:
+        """Return the least error level at which the interval excludes ``null``."""
+        above, below = self.lower - null, null - self.upper
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance = np.fmax(above / self.lower_error, below / self.upper_error)
+            return np.where((above > 0) | (below > 0), self._miss(distance, self._width), 1.0)
 
     def bounds(self) -> pd.DataFrame:
         """Return the estimated bounds."""
@@ -45,29 +75,18 @@ class Bounds:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the confidence limits."""
-        check_alpha(alpha)
-        low = np.zeros(len(self.lower))
-        high = low + critical_value(alpha, self.df)
-        for _ in range(50):
-            middle = (low + high) / 2
-            short = self._miss(middle) > alpha
-            low, high = np.where(short, middle, low), np.where(short, high, middle)
-        lower = np.clip(self.lower - high * self.lower_error, *self.limits)
-        upper = np.clip(self.upper + high * self.upper_error, *self.limits)
+        lower, upper = self.interval(alpha)
         return pd.DataFrame({"lower": lower, "upper": upper}, index=self.names)
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the bounds, their errors, the confidence limits and the p-value for zero."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            distance = np.fmax(self.lower / self.lower_error, -self.upper / self.upper_error)
-        outside = (self.lower > 0) | (self.upper < 0)
         columns = {
             "lower_bound": self.lower,
             "upper_bound": self.upper,
             "lower_std_error": self.lower_error,
             "upper_std_error": self.upper_error,
             **{str(name): limit.to_numpy() for name, limit in self.conf_int(alpha).items()},
-            "p_value": np.where(outside, self._miss(distance), 1.0),
+            "p_value": self.p_value(),
         }
         return pd.DataFrame(columns, index=self.names)
 

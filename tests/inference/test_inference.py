@@ -92,6 +92,14 @@ def test_imbens_manski_runs_from_two_sided_to_one_sided(width, critical):
     assert limits["lower"].iloc[0] == pytest.approx(-critical)
 
 
+@pytest.mark.parametrize("df", [1, 7.5, np.inf])
+@pytest.mark.parametrize("alpha", [1e-8, 0.05, 0.4])
+def test_the_p_value_at_a_limit_of_the_bounds_is_alpha(df, alpha):
+    bounds = Bounds(["x"], *np.array([[1.0], [1.2], [1], [2]]), df)
+    for (limit,) in bounds.interval(alpha):
+        assert bounds.p_value(limit) == pytest.approx(alpha, rel=1e-9)
+
+
 def test_inversion_finds_roots_or_returns_the_limit():
     assert invert_test(lambda x: x**2 - 9, 1.0, 0.1) == pytest.approx((-3, 3))
     assert invert_test(lambda x: x - 2, 0.0, 1.0) == pytest.approx((-np.inf, 2))
