@@ -1,6 +1,7 @@
 """Standardization, also called the g-formula or regression adjustment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -22,30 +23,31 @@ class ArmRegression:
     """One arm's fit: for every row, the prediction and its slope in the linear predictor.
 
     ``root`` is the inverse root of the information. ``residual`` is 0 outside the arm, and is
-    corrected for leverage.
+    corrected for leverage. ``emphasis`` is what multiplied the sampling weights in the fit.
     """
 
     fitted: Array
     slope: Array
     root: Array
     residual: Array
+    emphasis: Array
 
     @classmethod
-    def around(cls, study: Study, outcome: Nuisance, arm: int) -> "ArmRegression":
+    def around(cls, study: Study, outcome: Nuisance, arm: int, emphasis: Array) -> "ArmRegression":
         """Linearize the outcome model in one arm."""
         fitted, slope = outcome.values[:, arm], np.ones(len(study))
         if outcome.scaling is not None and outcome.scaling.binary:
             chance = outcome.scaling.forward(fitted)
             slope = np.maximum(chance * (1 - chance), 1e-8)
         rows = np.flatnonzero(study.treatment == arm)
-        weights = study.weights[rows]
+        weights = study.weights[rows] * emphasis[rows]
         basis = study.design[rows] * np.sqrt(weights * slope[rows])[:, None]
         root = inverse_root(basis.T @ basis)
         to_pearson = np.sqrt(weights / slope[rows])
         residual = np.zeros(len(study))
         pearson = (study.y - fitted)[rows] * to_pearson
         residual[rows] = undo_leverage(study, rows, basis @ root, pearson) / to_pearson
-        return cls(fitted, slope, root, residual)
+        return cls(fitted, slope, root, residual, emphasis * (study.treatment == arm))
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,19 +55,28 @@ class Standardization:
     """Means of predictions, with the error of the regressions that made them."""
 
     logit: FittedLogit
-    regressions: list[ArmRegression]
+    regressions: dict[Cell, ArmRegression]
 
     def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Average one arm's predictions; the weights are those that the regression implies."""
-        logit, fit, design = self.logit, self.regressions[cell.arm], study.design
+        logit, fit, design = self.logit, self.regressions[cell], study.design
         size = logit.target_mean(study, cell, subset)
         total = logit.target_mean(study, cell, subset * fit.fitted)
         gradient = (
             study.weights * logit.weighting.target(study, cell) * subset * fit.slope
         ) @ design
-        weight = design @ (fit.root @ (gradient @ fit.root)) * (study.treatment == cell.arm)
+        weight = design @ (fit.root @ (gradient @ fit.root)) * fit.emphasis
         total += Linearized(np.zeros(1), (weight * fit.residual)[:, None])
         return CellMean(total / size, weight)
+
+
+def _emphasis(study: Study, estimand: Estimand, focal: int | None) -> Array:
+    """Weight every row to a population by its known propensity, keeping the mean weight at one."""
+    if study.propensity is None:
+        return np.ones(len(study))
+    own = study.propensity[np.arange(len(study)), study.treatment]
+    inverse = estimand.tilt(Cell(0, focal), study.propensity)[0] / own
+    return inverse / np.average(inverse, weights=study.weights)
 
 
 class StandardizationACE(AverageEffect):
@@ -81,8 +92,9 @@ class StandardizationACE(AverageEffect):
     of X and the error of the coefficients (HC2, or CR2 with clusters). For flexible models, use
     :class:`DoublyRobustACE`.
 
-    The propensities, known or from a logit, serve only to check overlap and to define the
-    ``"overlap"`` population.
+    Known propensities weight each arm's fit to the target population, which makes the estimate
+    consistent even if μ is the wrong model. Without them, a logit serves only to check overlap
+    and to define the ``"overlap"`` population.
 
     Parameters
     ----------
@@ -127,14 +139,20 @@ class StandardizationACE(AverageEffect):
     def _fit(self, study: Study) -> None:
         estimand = Estimand.read(self.estimand, self.scale, study)
         check_linear("outcome_model", self.outcome_model)
-        fitter = CrossFitter(study, None, self._seed)
-        outcome = fitter.regress("outcome_model", self.outcome_model, by=("treatment",))
-        weighting = Weighting.fit(fitter, "linear", estimand, 0)
-        del fitter  # It holds a copy of X.
+        weighting = Weighting.fit(CrossFitter(study, None, self._seed), "linear", estimand, 0)
         screen_treatment(study)
         warn_if_curved(study, weighting.propensity)
         warn_if_crowded(study, "outcome_model", "Use skps.DoublyRobustACE.")
-        fits = [ArmRegression.around(study, outcome, arm) for arm in range(len(estimand.arms))]
+        fits: dict[Cell, ArmRegression] = {}
+        for focal, cells in groupby(estimand.cells, key=lambda cell: cell.focal):
+            emphasis = _emphasis(study, estimand, focal)
+            weighted = replace(study, weights=study.weights * emphasis)
+            outcome = CrossFitter(weighted, None, self._seed).regress(
+                "outcome_model", self.outcome_model, by=("treatment",)
+            )
+            fits |= {
+                cell: ArmRegression.around(study, outcome, cell.arm, emphasis) for cell in cells
+            }
         standardization = Standardization(FittedLogit.around(study, weighting), fits)
         self._finish(study, estimand, [standardization], weighting.propensity)
         self._nuisances = {"outcome_model": outcome}

@@ -168,6 +168,24 @@ def test_known_propensities_are_used(model):
     assert_allclose(model.propensity_[1], data.propensity)
 
 
+@pytest.mark.parametrize("estimand", ["ate", "att"])
+def test_known_propensities_protect_standardization_from_a_wrong_model(estimand):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=4000)
+    chance = expit(np.abs(x) - 1)
+    treatment = rng.random(4000) < chance
+    y = x**2 + treatment + rng.normal(size=4000)
+    model = skps.StandardizationACE(estimand=estimand)
+    row = model.fit(x[:, None], y, treatment=treatment, propensity=chance).summary().iloc[0]
+    assert 0.75 < row["lower"] < 1 < row["upper"] < 1.25
+    # Without covariates, each arm's fit is its inverse-probability weighted mean.
+    fits = [
+        estimator(estimand=estimand).fit(None, y, treatment=treatment, propensity=chance).summary()
+        for estimator in (skps.StandardizationACE, skps.InverseProbabilityACE)
+    ]
+    assert_allclose(*(fit[["estimate", "std_error"]] for fit in fits), rtol=1e-3)
+
+
 def test_clipping_and_its_warning_follow_the_estimand():
     rng = np.random.default_rng(0)
     X = rng.exponential(size=(2000, 1))
