@@ -41,12 +41,12 @@ class Augmentation:
             self.weighting.weight(study, cell),
             self.weighting.target_score(study, cell),
         )
-        return augmented_terms(study, weight, self.regression[:, cell.arm], target)
+        return augmented_terms(study.y, weight, self.regression[:, cell.arm], target)
 
     def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Estimate a cell's mean by augmented inverse-probability weighting."""
         weight = self.weighting.weight(study, cell) * subset
-        target = self.weighting.target_score(study, cell) * subset
+        target = self.weighting.target_score(study, cell)
         regression = self.regression[:, cell.arm]
-        mean = augmented_mean(study, weight, regression, target, normalize=self.normalize)
+        mean = augmented_mean(study, subset, weight, regression, target, normalize=self.normalize)
         return CellMean(undo_centring(study, mean, weight, subset), weight)

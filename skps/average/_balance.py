@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from skps.inputs import Array, Study
+from skps.inputs import Array, Study, row_blocks
 
 from ._estimand import Estimand
 from ._means import effective_size
@@ -18,12 +18,18 @@ def by_contrast(study: Study, tables: list[pd.DataFrame]) -> pd.DataFrame:
 
 def balance_table(study: Study, estimand: Estimand, weights: Array) -> pd.DataFrame:
     """Compare each arm with the control, given the rows' weights in each of the cells."""
-    X = study.design[:, 1:]
-    arms = [cell.arm for cell in estimand.cells]
-    shares = (study.treatment[:, None] == arms) * study.weights[:, None]
-    shares /= shares.sum(axis=0)
-    before, after = shares.T @ X, (weights / weights.sum(axis=0)).T @ X
-    variance = (shares.T @ X**2 - before**2) / (1 - 1 / effective_size(shares))[:, None]
+    arms = np.array([cell.arm for cell in estimand.cells])
+    shares = (study.treatment == arms[:, None]) * study.weights
+    shares = np.vstack([shares, weights.T])
+    shares /= shares.sum(axis=1, keepdims=True)
+    means, squares = np.zeros((2, len(shares), study.X.shape[1]))
+    for rows in row_blocks(len(study), study.X.shape[1], cells=40_000):
+        block = study.X[rows] - study.standardizer.mean
+        means += shares[:, rows] @ block
+        squares += shares[:, rows] @ np.square(block, out=block)
+    before, after = np.split(means / study.standardizer.scale, 2)
+    variance = (squares - means**2)[: len(arms)] / study.standardizer.scale**2
+    variance /= 1 - 1 / effective_size(shares[: len(arms)].T)[:, None]
     size = effective_size(weights)
     names = pd.Index(study.schema.encoder.names, name="covariate")
     tables = []

@@ -32,7 +32,8 @@ class AverageEffect(EffectEstimator, NuisanceScore):
         fits = [ArmMeans.estimate(study, estimand, adjustment) for adjustment in adjustments]
         self._study, self._estimand, self._adjustments = study, estimand, adjustments
         self._binary = study.binary_outcome
-        self._result = Result(study.contrasts, pool_repeats([f.contrasts(study) for f in fits]))
+        self._contrasts = pool_repeats([fit.contrasts(study) for fit in fits])
+        self._result = Result(study.contrasts, self._contrasts)
         means = pool_repeats([fit.wald(study) for fit in fits])
         self._means = Result(pd.Index(estimand.labels, name="arm"), means)
         self._weights = np.mean([fit.weights for fit in fits], axis=0)

@@ -146,8 +146,8 @@ class DoublyRobustACE(AverageEffect):
         weightings = [fit.weighting for fit in self._augmentations]
         propensity = np.mean([weighting.propensity for weighting in weightings], axis=0)
         fits = self._finish(study, estimand, self._augmentations, propensity)
-        differences = [replace(estimand, scale="difference").contrast(fit.means) for fit in fits]
-        scores = np.mean([d.value + d.influence for d in differences], axis=0)
+        self._differences = [replace(estimand, scale="difference").contrast(f.means) for f in fits]
+        scores = np.mean([d.value + d.influence for d in self._differences], axis=0)
         self.scores_ = pd.DataFrame(scores, study.index, study.contrasts)
         index = pd.Index(estimand.arms, name="arm")
         self.losses_ = pd.DataFrame(np.mean(losses, axis=0), index, list(self._nuisances))
@@ -205,6 +205,7 @@ class DoublyRobustACE(AverageEffect):
             reach ``null``, and ``robustness_value_ci`` that at which the confidence limits do.
         """
         self._check_has_rows()
+        repeats = self._augmentations, self._differences, np.asarray(self._contrasts.df)
         return sensitivity_table(
-            self._study, self._estimand, self._augmentations, cf_y, cf_d, rho, null, alpha
+            self._study, self._estimand, *repeats, cf_y, cf_d, rho, null, alpha
         )

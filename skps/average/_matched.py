@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skps.inference import Linearized
+from skps.inference import Linearized, cluster_sums
 from skps.inputs import Array, InputError, Study
 
 from ._estimand import Cell, Estimand
-from ._means import CellMean, augmented_mean, undo_centring
+from ._means import CellMean, augmented_mean
 from ._neighbors import Links
-from ._sandwich import inverse_root
+from ._sandwich import MAX_LEVERAGE, inverse_root
 
 
 def in_population(study: Study, cell: Cell) -> Array:
@@ -56,6 +56,21 @@ def calibrate(weight: Array, target: Array, covariates: Array, mass: Array) -> A
     return weight * (1 + centred @ (root @ (gap @ root)))
 
 
+def undo_concentration(study: Study, mean: Linearized, weight: Array) -> Linearized:
+    """Correct each unit's influence for its share of the arm's matched weight, as HC2 does.
+
+    Reuse can give one of a few clusters much of that weight. The mean then follows the cluster,
+    whose residual looks small. The variance routine allows only for its share of the sample.
+    """
+    matched = cluster_sums(weight * study.weights, study.cluster)
+    share = cluster_sums(study.weights, study.cluster) / len(study)
+    gain = np.sqrt(
+        np.maximum((1 - share) / (1 - np.minimum(matched / matched.sum(), MAX_LEVERAGE)), 1)
+    )
+    by_row = gain if study.cluster is None else gain[study.cluster]
+    return Linearized(mean.value, mean.influence * by_row[:, None])
+
+
 @dataclass(frozen=True, eq=False)
 class Matching:
     """Matched means, corrected by out-of-fold outcomes (n, arms) and by the propensity scores.
@@ -91,7 +106,7 @@ class Matching:
                 "caliper, or name fewer or coarser columns in exact=."
             )
         tilted = weight if self.exact else calibrate(weight, target, self.scores, study.weights)
-        mean = augmented_mean(study, tilted, self.regression[:, cell.arm], 1.0 * target)
+        mean = augmented_mean(study, subset, tilted, self.regression[:, cell.arm], 1.0 * target)
         if self.exact:
             mean = Linearized(np.array([self.plain_mean(study, cell, subset)]), mean.influence)
-        return CellMean(undo_centring(study, mean, weight, subset), weight)
+        return CellMean(undo_concentration(study, mean, weight), weight)

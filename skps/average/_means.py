@@ -29,7 +29,7 @@ class Adjustment(Protocol):
 def effective_size(weights: Array, cluster: Array | None = None) -> Array:
     """Return Kish's (Σw)² / Σw² for each column, over clusters where there are some."""
     totals = cluster_sums(weights, cluster)
-    return totals.sum(axis=0) ** 2 / (totals**2).sum(axis=0)
+    return totals.sum(axis=0) ** 2 / np.einsum("i...,i...->...", totals, totals)
 
 
 def design_df(estimand: Estimand, effective: Array) -> tuple[Array, Array]:
@@ -43,20 +43,31 @@ def design_df(estimand: Estimand, effective: Array) -> tuple[Array, Array]:
     return units - 1, (1 / both).sum(axis=0) ** 2 / (1 / both**2 / (both - 1)).sum(axis=0)
 
 
-def augmented_terms(study: Study, weight: Array, regression: Array, target: Array) -> list[Array]:
+def augmented_terms(y: Array, weight: Array, regression: Array, target: Array) -> list[Array]:
     """Return the per-row terms of :func:`augmented_mean`."""
     used = np.abs(weight) > 1e-100
-    reciprocal = 1 / np.where(used, weight, 1)
+    reciprocal = 1 / (weight + ~used)
     columns = (used[:, None], reciprocal[:, None], regression[:, None])
-    return doubly_robust_terms(study.y, *columns, tilt_score=target)
+    return doubly_robust_terms(y, *columns, tilt_score=target)
 
 
 def augmented_mean(
-    study: Study, weight: Array, regression: Array, target: Array, *, normalize: bool = True
+    study: Study,
+    subset: Array,
+    weight: Array,
+    regression: Array,
+    target: Array,
+    *,
+    normalize: bool = True,
 ) -> Linearized:
-    """Average a regression over the ``target`` rows, and add the weighted mean of its residuals."""
-    terms = augmented_terms(study, weight, regression, target)
-    return combine_terms([Linearized.mean(t, study.weights) for t in terms], normalize=normalize)
+    """In a subset, average a regression over the ``target`` and add its weighted mean residual."""
+    rows = slice(None) if subset.all() else np.flatnonzero(subset)
+    terms = augmented_terms(study.y[rows], weight[rows], regression[rows], target[rows])
+    weights = study.weights[rows]
+    mean = combine_terms([Linearized.mean(term, weights) for term in terms], normalize=normalize)
+    influence = np.zeros(len(study))
+    influence[rows] = mean.influence[:, 0] * (study.weights.sum() / weights.sum())
+    return Linearized(mean.value, influence[:, None])
 
 
 def undo_centring(study: Study, mean: Linearized, weight: Array, subset: Array) -> Linearized:
@@ -85,9 +96,9 @@ class ArmMeans:
         means, weights, bias = zip(
             *(adjustment.mean(study, cell, subset) for cell in estimand.cells), strict=True
         )
-        weighted = np.column_stack(weights) * study.weights[:, None]
-        for cell, used in zip(estimand.cells, (weighted != 0).T & subset, strict=True):
-            if estimand.scale != "difference":
+        weighted = (np.array(weights) * study.weights).T
+        if estimand.scale != "difference":
+            for cell, used in zip(estimand.cells, (weighted != 0).T & subset, strict=True):
                 _check_events(study.y[used], estimand, cell)
         return cls(estimand, Linearized.stack(means), weighted, np.array(bias))
 

@@ -12,7 +12,7 @@ from ._estimand import Cell
 from ._propensity import Weighting
 
 # The bound of Fay and Graubard (2001): no residual is more than doubled.
-_MAX_LEVERAGE = 0.75
+MAX_LEVERAGE = 0.75
 
 
 def inverse_root(gram: Array) -> Array:
@@ -30,7 +30,7 @@ def undo_leverage(study: Study, rows: Array, basis: Array, residual: Array) -> A
     """
     share = cluster_sums(study.weights, study.cluster) / len(study)
     if study.cluster is None:
-        leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), _MAX_LEVERAGE)
+        leverage = np.minimum(np.einsum("ij,ij->i", basis, basis), MAX_LEVERAGE)
         return residual * np.sqrt((1 - share[rows]) / (1 - leverage))
     cluster = study.cluster[rows]
     sizes = np.bincount(cluster)[cluster]
@@ -39,7 +39,7 @@ def undo_leverage(study: Study, rows: Array, basis: Array, residual: Array) -> A
     for size in np.unique(sizes):
         members = order[sizes[order] == size].reshape(-1, size)
         directions, lengths, _ = np.linalg.svd(basis[members], full_matrices=False)
-        gain = 1 / np.sqrt(1 - np.minimum(lengths**2, _MAX_LEVERAGE)) - 1
+        gain = 1 / np.sqrt(1 - np.minimum(lengths**2, MAX_LEVERAGE)) - 1
         along = np.einsum("gik,gi->gk", directions, residual[members])
         adjusted[members] += np.einsum("gik,gk->gi", directions, gain * along)
     return adjusted * np.sqrt(1 - share[cluster])

@@ -6,31 +6,33 @@ the outcome's residual variance and ν² the mean square of the weights (the Rie
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 
-from skps.inference import Bounds, Linearized, Wald, invert_test, pool_repeats
+from skps.inference import Bounds, Linearized, Wald, pool_repeats
 from skps.inputs import Array, InputError, Study, check_number
 
 from ._augmentation import Augmentation
 from ._estimand import Cell, Estimand
-from ._means import ArmMeans
 
 
 def bias_scale(study: Study, fit: Augmentation, cells: tuple[Cell, Cell]) -> Linearized:
     """Estimate σν for the contrast of two cells."""
-    weights, rows = study.weights, np.arange(len(study))
-    member = study.treatment[:, None] == [cell.arm for cell in cells]
-    residual = study.y - fit.regression[rows, study.treatment]
-    variance = Linearized.mean(member.any(axis=1) * residual**2, weights)
-    inverse = np.column_stack([fit.weighting.inverse(cell) for cell in cells])
+    weights = study.weights
+    squares, inverses, plain = np.zeros((3, len(study)))
+    for cell in cells:
+        member, inverse = study.treatment == cell.arm, fit.weighting.inverse(cell)
+        squares += member * (study.y - fit.regression[:, cell.arm]) ** 2
+        plain += member * inverse**2
+        inverses += inverse
     target = fit.weighting.target_score(study, cells[0])
-    plain = (member * inverse**2).sum(axis=1)
-    square = Linearized.mean(2 * target * inverse.sum(axis=1) - plain, weights)
+    variance = Linearized.mean(squares, weights)
+    square = Linearized.mean(2 * target * inverses - plain, weights)
     if square.value[0] <= 0:
         # The debiased moment falls short by the squared error of the weights, here by too much.
         square = Linearized.mean(plain, weights)
@@ -53,8 +55,7 @@ class OmittedVariable:
         even, odd = variance + strength**2 * scale_variance, 2 * strength * covariance
         errors = np.sqrt(np.maximum([even - odd, even + odd], 0))
         lower, upper = effect - strength * scale, effect + strength * scale
-        names = pd.RangeIndex(len(strength))
-        return Bounds(names, lower, upper, errors[0], errors[1], self.joint.df)
+        return Bounds(range(len(strength)), lower, upper, errors[0], errors[1], self.joint.df)
 
     def robustness_values(self, null: float, rho: float, alpha: float) -> tuple[float, float]:
         """Find the common cf_y = cf_d at which the bounds, and their interval, reach the null."""
@@ -62,12 +63,12 @@ class OmittedVariable:
         if rho * scale == 0:
             return 1.0, 1.0
 
-        def reach(strength: float) -> float:
-            lower, upper = self.bounds(np.array([strength])).conf_int(alpha).iloc[0]
-            return min(null - lower, upper - null) / scale
+        def excess(strength: float) -> float:
+            return self.bounds(np.array([strength])).p_value(null)[0] - alpha
 
+        # Beyond the point at which the bounds reach the null, the p-value is 1.
         point = abs(effect - null) / scale
-        interval = 0.0 if reach(0) >= 0 else invert_test(reach, 0, point, (0, point))[1]
+        interval = 0.0 if excess(0) >= 0 else brentq(excess, 0, 1.01 * point, xtol=1e-9 * point)
         # Solve cf² / (1 − cf) = f² for cf.
         f = np.array([point, interval]) / abs(rho)
         return tuple(2 * f / (f + np.sqrt(f**2 + 4)))
@@ -77,13 +78,15 @@ def sensitivity_table(
     study: Study,
     estimand: Estimand,
     fits: Sequence[Augmentation],
+    differences: Sequence[Linearized],
+    df: Array,
     cf_y: Any,
     cf_d: Any,
     rho: float,
     null: float,
     alpha: float,
 ) -> pd.DataFrame:
-    """Tabulate the bounds of each contrast over a grid."""
+    """Tabulate each contrast's bounds over a grid, given each repeat's fit and differences."""
     if estimand.scale != "difference":
         raise InputError(
             f"sensitivity bounds a difference, but scale={estimand.scale!r}. "
@@ -91,23 +94,32 @@ def sensitivity_table(
         )
     check_number("rho", rho, -1, 1)
     check_number("null", null)
-    shares = product(_shares("cf_y", cf_y), _shares("cf_d", cf_d))
-    grid = pd.DataFrame(shares, columns=["cf_y", "cf_d"])
-    strength = abs(rho) * np.sqrt(grid["cf_y"] * grid["cf_d"] / (1 - grid["cf_d"])).to_numpy()
-    means = [ArmMeans.estimate(study, estimand, fit) for fit in fits]
+    of_y, of_d = np.array(list(product(_shares("cf_y", cf_y), _shares("cf_d", cf_d)))).T
+    strength = abs(rho) * np.sqrt(of_y * of_d / (1 - of_d))
     tables = []
     for k, cells in enumerate(estimand.comparisons):
-        repeats = []
-        for fit, mean in zip(fits, means, strict=True):
-            parts = [estimand.contrast(mean.means)[k], bias_scale(study, fit, cells)]
-            joint = Linearized.stack(parts).wald(study)
-            df = np.asarray(mean.contrasts(study).df)[k]
-            repeats.append(Wald(joint.center, joint.covariance, df))
-        omitted = OmittedVariable(pool_repeats(repeats))
-        table = grid.join(omitted.bounds(strength).summary(alpha).drop(columns="p_value"))
-        table.insert(0, "contrast", study.contrasts[k])
+        repeats = [
+            Linearized.stack([difference[k], bias_scale(study, fit, cells)]).wald(study)
+            for fit, difference in zip(fits, differences, strict=True)
+        ]
+        omitted = OmittedVariable(replace(pool_repeats(repeats), df=df[k]))
+        bounds = omitted.bounds(strength)
+        lower, upper = bounds.interval(alpha)
         point, interval = omitted.robustness_values(null, rho, alpha)
-        tables.append(table.assign(robustness_value=point, robustness_value_ci=interval))
+        columns = {
+            "contrast": study.contrasts[k],
+            "cf_y": of_y,
+            "cf_d": of_d,
+            "lower_bound": bounds.lower,
+            "upper_bound": bounds.upper,
+            "lower_std_error": bounds.lower_error,
+            "upper_std_error": bounds.upper_error,
+            "lower": lower,
+            "upper": upper,
+            "robustness_value": point,
+            "robustness_value_ci": interval,
+        }
+        tables.append(pd.DataFrame(columns))
     return pd.concat(tables, ignore_index=True)
 
 

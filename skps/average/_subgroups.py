@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from skps.inference import Linearized, Result, Wald, pool_repeats
+from skps.inference import Linearized, Wald, pool_repeats
 from skps.inputs import Array, InputError, Levels, Study, check_alpha, check_complete
 
 from ._balance import by_contrast
@@ -37,11 +37,19 @@ def subgroup_table(
     for own in np.arange(len(wald.center)).reshape(len(levels), -1).T:
         df = np.asarray(wald.df)[own]
         part = Wald(wald.center[own], wald.covariance[np.ix_(own, own)], df, wald.log)
-        extra = {"n_rows": np.bincount(codes), "p_heterogeneity": heterogeneity(part, n_units)}
-        table = Result(levels, part, extra).summary(-np.expm1(np.log1p(-alpha) / n_tests))
+        lower, upper = part.interval(-np.expm1(np.log1p(-alpha) / n_tests))
         with np.errstate(divide="ignore"):
-            table["p_value"] = -np.expm1(n_tests * np.log1p(-table["p_value"].to_numpy()))
-        tables.append(table)
+            p_value = -np.expm1(n_tests * np.log1p(-part.p_value))
+        columns = {
+            "estimate": part.estimate,
+            "std_error": part.std_error,
+            "lower": lower,
+            "upper": upper,
+            "p_value": p_value,
+            "n_rows": np.bincount(codes),
+            "p_heterogeneity": heterogeneity(part, n_units),
+        }
+        tables.append(pd.DataFrame(columns, levels))
     result = by_contrast(study, tables)
     result.attrs["scale"] = estimand.scale
     return result
@@ -82,8 +90,8 @@ def _read_levels(study: Study, by: Any) -> tuple[pd.Index, Array]:
 def _check_arms(study: Study, subset: Array) -> None:
     for arm, label in enumerate(study.labels("treatment")):
         rows = subset & (study.treatment == arm)
-        if rows.sum() < _MIN_ARM:
-            raise InputError(f"Arm {label!r} has {rows.sum()} rows, and needs {_MIN_ARM}.")
+        if (count := np.count_nonzero(rows)) < _MIN_ARM:
+            raise InputError(f"Arm {label!r} has {count} rows, and needs {_MIN_ARM}.")
         if study.cluster is not None and np.ptp(study.cluster[rows]) == 0:
             raise InputError(f"Arm {label!r} lies in 1 cluster, and needs 2.")
 

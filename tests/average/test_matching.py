@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.dummy import DummyRegressor
 
 import skps
 from skps.average._neighbors import Space, nearest, whiten
@@ -120,6 +121,18 @@ def test_error_is_abadie_and_imbens():
     # With unit noise and a constant effect, their variance is the sum of (1 + uses)² over n².
     expected = np.sqrt((model.weights_**2).sum()) / 3000
     assert model.summary()["std_error"].item() == pytest.approx(expected, rel=0.05)
+
+
+def test_error_with_few_clusters_is_welchs():
+    rng = np.random.default_rng(0)
+    cluster = np.arange(120) // 10
+    means = rng.normal(size=12)
+    y, treatment = means[cluster] + 1e-6 * rng.normal(size=120), cluster < 3
+    model = skps.MatchingACE("exact", outcome_model=DummyRegressor(strategy="constant", constant=0))
+    model.set_params(treatment_model="linear", cv=3, random_state=0)
+    model.fit(np.arange(120)[:, None] % 2, y, treatment=treatment, cluster=cluster)
+    expected = np.sqrt(means[:3].var(ddof=1) / 3 + means[3:].var(ddof=1) / 9)
+    assert model.summary()["std_error"].item() == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("method", ["nearest", "optimal"])
