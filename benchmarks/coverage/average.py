@@ -5,11 +5,12 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from scipy.stats import ttest_ind
+from scipy.stats import ttest_1samp, ttest_ind
 
 import skps
-from skps.datasets import make_confounded
+from skps.datasets import make_confounded, make_effect_modifiers
 
+from ..speed.average import doubleml_lightgbm
 from .report import coverage, options, repeat
 
 
@@ -35,6 +36,19 @@ def nonlinear(n, rng):
     chance = expit(0.6 * np.sin(2 * a) + 0.8 * (np.abs(b) - 0.8) + 0.5 * np.tanh(c * d))
     base = np.sin(2 * a) + 0.5 * b**2 + 0.7 * c * d + (d > 0.5)
     return _study(X, chance, base, 1 + 0.5 * a, rng)
+
+
+def known(n, rng):
+    """The nonlinear design, with its propensities given to the estimator."""
+    X, y, roles, means = nonlinear(n, rng)
+    return X, y, roles | {"propensity": means["chance"]}, means
+
+
+def scarce_controls(n, rng):
+    """The effect is constant, so that it is the same in whichever rows find a match."""
+    X = rng.normal(size=(n, 5))
+    base = X[:, :3] @ [1, -0.8, 0.6]
+    return _study(X, expit(0.5 + 0.7 * base), base, 1, rng)
 
 
 def rare(n, rng):
@@ -120,6 +134,7 @@ ESTIMATORS = {
     "matching": MATCHING(),
     "matching, mahalanobis": MATCHING(distance="mahalanobis"),
     "matching, greedy pairs": MATCHING(replace=False),
+    "matching, caliper": MATCHING(replace=False, caliper=0.2, treatment_model="linear"),
     "matching, optimal pairs": MATCHING("optimal", distance="mahalanobis"),
     "matching, exact": MATCHING("exact"),
 }
@@ -132,6 +147,7 @@ ATT = ["robust, att", "weighting, att", "standardization, att"]
 DESIGNS = {
     "published": (published, 1000, [*FOUR, *ATT]),
     "nonlinear": (nonlinear, 1000, ["robust", "standardization", "matching"]),
+    "known-propensity": (known, 1000, ["standardization"]),
     "rare-outcome": (rare, 2000, [*FOUR[:3], *RATIOS]),
     "clusters": (clustered, 1000, FOUR),
     "treated-10%": (partial(linear, intercept=-2.4), 1000, [*FOUR, "robust, att"]),
@@ -149,6 +165,7 @@ DESIGNS = {
         500,
         ["matching, mahalanobis", *PAIRS],
     ),
+    "scarce-controls": (scarce_controls, 1000, ["matching, caliper"]),
     "discrete": (discrete, 1500, ["matching, exact"]),
 }
 # How many of the four estimators are also run by subgroup.
@@ -170,6 +187,11 @@ def run_design(design, names, seed):
             continue
         target = partial(truth, design, getattr(model, "estimand_", model.estimand), model.scale)
         rows.append({"estimator": name, "truth": target(), **model.summary().iloc[0]})
+        if design == "scarce-controls":
+            pairs = pd.Series(y * (2 * roles["treatment"] - 1)).groupby(model.pairs_).sum()
+            lower, upper = ttest_1samp(pairs, 0).confidence_interval()
+            row = {"estimate": pairs.mean(), "lower": lower, "upper": upper}
+            rows.append({"estimator": "paired t on pairs_", "truth": target(), **row})
         if design in WITH_SUBGROUPS and name in FOUR[: WITH_SUBGROUPS[design]]:
             for group, row in model.subgroups(X["group"]).iterrows():
                 rows.append({"estimator": f"{name}, subgroups", "truth": target(group), **row})
@@ -201,6 +223,30 @@ def run_repeated(seed):
     once = model.fit(X, y, treatment=treatment).summary()["std_error"].item()
     model.fit(X[copies], y[copies], treatment=treatment[copies], cluster=copies)
     return [{"ratio": model.summary()["std_error"].item() / once}]
+
+
+def run_crowded(seed):
+    """Too few rows to learn strong nonlinear confounding among 27 covariates. The effect is 1."""
+    data = make_effect_modifiers(200, confounding="nonlinear", random_state=seed)
+    X, y, treatment = (part.to_numpy() for part in (data.X, data.y, data.treatment))
+    np.random.seed(seed)  # noqa: NPY002 (DoubleML draws its folds from the global generator.)
+    peer = doubleml_lightgbm((X, y, treatment))
+    rows = {"DoubleML, LightGBM": [peer.coef[0], peer.se[0], *peer.confint().iloc[0]]}
+    for name, covariates in (("robust", X), ("unadjusted", None)):
+        model = ROBUST(random_state=seed).fit(covariates, y, treatment=treatment)
+        rows[name] = model.summary().iloc[0, :4]
+    names = ["estimate", "std_error", "lower", "upper"]
+    return [
+        {"estimator": name, "truth": 1, **dict(zip(names, row, strict=True))}
+        for name, row in rows.items()
+    ]
+
+
+def crowded(runs, jobs):
+    rows = repeat(run_crowded, runs, jobs)
+    groups = rows.assign(square=(rows["estimate"] - 1) ** 2).groupby("estimator")
+    extra = {"std_error": groups["std_error"].mean(), "rmse": groups["square"].mean() ** 0.5}
+    return coverage(rows, "estimator").assign(**extra).round(3)
 
 
 # Bias and mean squared error over 1,000 runs, at 200 and at 1,000 rows. A model is right (True)
@@ -252,7 +298,7 @@ def tables(runs, jobs):
 
 def main():
     args = options(__doc__, 500)
-    for name in args.only or [*DESIGNS, "trial", "repeated", "tables"]:
+    for name in args.only or [*DESIGNS, "trial", "repeated", "crowded", "tables"]:
         # "nonlinear:robust" runs one estimator in one design.
         name, *chosen = name.split(":")
         if name == "trial":
@@ -260,8 +306,10 @@ def main():
             table = rows.astype(float).groupby("n").agg(["mean", "sem"]).round(3).T
         elif name == "repeated":
             table = repeat(run_repeated, args.runs // 5, args.jobs)["ratio"].describe().round(3)
+        elif name == "crowded":
+            table = crowded(2 * args.runs // 5, args.jobs)
         elif name == "tables":
-            table = tables(args.runs, args.jobs)
+            table = tables(2 * args.runs, args.jobs)
         else:
             run = partial(run_design, name, chosen or DESIGNS[name][2])
             table = coverage(repeat(run, args.runs, args.jobs), "estimator")
