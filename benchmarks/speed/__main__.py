@@ -1,56 +1,25 @@
 """Time every public estimator and method beside its peers, and print a Markdown table.
 
-Each timing runs alone in a forked process (so Linux or macOS), with the same threads on both sides.
+Both sides get one thread.
 """
 
 import argparse
 import importlib
-import multiprocessing
 import pkgutil
-import resource
-import sys
-import time
 import warnings
 
 from threadpoolctl import threadpool_limits
 
 import benchmarks.speed
 
+from .timing import measure
+
 SIZES = ("small", "usual", "large")
-
-
-def _peak_megabytes():
-    unit = 1e-6 if sys.platform == "darwin" else 1.024e-3
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-
-
-def _measure(function, data, pipe):
-    warnings.simplefilter("ignore")
-    before, times = _peak_megabytes(), []
-    while sum(times) < 0.6 and len(times) < 7:
-        start = time.perf_counter()
-        function(data)
-        times.append(time.perf_counter() - start)
-        if len(times) == 1:
-            memory = _peak_megabytes() - before
-    pipe.send((min(times), memory))
-
-
-def measure(function, data):
-    """Return the best time in seconds, and the megabytes that the first call added at its peak."""
-    context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_measure, args=(function, data, theirs))
-    process.start()
-    process.join()
-    if process.exitcode:
-        raise RuntimeError(f"{function} failed")
-    return ours.recv()
 
 
 def cases():
     for module in pkgutil.iter_modules(benchmarks.speed.__path__):
-        if module.name != "__main__":
+        if module.name not in ("__main__", "scaling", "out_of_core"):
             found = importlib.import_module(f"benchmarks.speed.{module.name}")
             yield from ((module.name, case) for case in getattr(found, "CASES", ()))
 

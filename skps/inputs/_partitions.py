@@ -169,13 +169,14 @@ class Partitions:
         self._frames = frames
 
     def train(self, function: Callable[[Study, Any], tuple[Any, Any]]) -> tuple[Any, Any]:
-        """Run ``function(sample, units)`` on a worker, and repeat its warnings here.
+        """Run ``function(sample, units)`` on a worker, once, and repeat its warnings here.
 
         Its first result stays on the workers, to be shared by the passes; its second comes back.
         """
         import dask
 
         result = dask.delayed(_recording_warnings)(function, self._sample).persist()
+        del self._sample
         summary, caught = dask.compute(result[1], result[2])
         for warning in caught:
             warn(str(warning), type(warning))
