@@ -1,6 +1,6 @@
 """Which rules beat which, at any bound on hidden bias."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -42,16 +42,15 @@ class Dominance:
         # so they need take no share of alpha, nor stop a sequence.
         possible = (gamma / (1 + gamma)) ** testing.disagreements < self.alpha
         claims = [(int(i), int(j)) for i, j in np.argwhere(possible)]
-        level = self.alpha
         if self.procedure == "planning":
             planning = self.pairs.take(self.planning)
             claims.sort(key=lambda claim: -_strength(self._excess(planning, claim), gamma))
-        else:
-            level /= max(len(claims), 1)
 
         @cache
         def p_value(claim: Claim) -> float:
-            return self._p_value(self._excess(testing, claim), gamma, level)
+            excess = self._excess(testing, claim)
+            # Requiring a positive statistic also rules out cycles: every claim raises the estimate.
+            return self.test.p_value(excess, gamma) if _strength(excess, gamma) > 0 else 1.0
 
         procedure, n_rules = PROCEDURES[self.procedure], len(possible)
         against_control = [claim for claim in claims if claim[1] == 0]
@@ -69,16 +68,6 @@ class Dominance:
         # The margin is per pair of the whole sample, but only those that disagree can earn it.
         needed = self.margin * len(self.pairs) / max(self.pairs.disagreements[claim], 1)
         return pairs.gains(*claim) - needed
-
-    def _p_value(self, excess: Array, gamma: float, level: float) -> float:
-        # Requiring a positive statistic also rules out cycles: every claim raises the estimate.
-        if _strength(excess, gamma) <= 0:
-            return 1.0
-        p_value, method = self.test.run(excess, gamma)
-        unresolved = level < 10 / self.test.n_draws and p_value < 10 / self.test.n_draws
-        if unresolved and method in ("resample", "bound"):
-            return replace(self.test, n_draws=int(10 / level)).p_value(excess, gamma)
-        return p_value
 
 
 def _strength(excess: Array, gamma: float) -> float:

@@ -75,34 +75,56 @@ def exact_tail(threshold: float, sizes: Sizes, gamma: float) -> float:
     return min(float(mass @ _reaches(threshold, tilt(gamma), sums, sums[:, -1])), 1.0)
 
 
-def resampled_tail(threshold: float, sizes: Sizes, gamma: float, n_draws: int, seed: int) -> float:
+def resampled_tail(
+    threshold: float, sizes: Sizes, gamma: float, n_draws: int, seed: int, *, rare: bool = False
+) -> float:
     """Draw sign patterns, from the same uniforms at every Γ, and count the observed one too.
 
     Beyond the 500 largest, pairs are too small to matter singly. They are pooled into one binomial
     with the first three moments of their sum, so the cost does not grow with the sample.
+
+    A ``rare`` tail is found by importance sampling: the draws are steered to the threshold, and
+    weighted by their likelihood ratio, which depends only on Σw over the negative pairs.
     """
     rng = np.random.default_rng(seed)
     descending = np.repeat(sizes.values, sizes.counts)[::-1]
     large, small = descending[:_DRAWN_SINGLY], descending[_DRAWN_SINGLY:]
-    powers = np.stack([large, large**2])
-    totals = powers.sum(axis=1)
-    chance = 1 / (1 + gamma)
+    count, pooled = 0, 0.0
+    if len(small):
+        count = round((small @ small) ** 3 / (small**2 @ small) ** 2)
+        pooled = np.sqrt(small @ small / count)
+    values, counts = np.r_[large, pooled], np.r_[np.ones(len(large)), count]
+    powers = np.stack([values, values**2])
+    push = _push(threshold, powers, counts, gamma) if rare else 0.0
+    chances = 1 / (1 + gamma * np.exp(np.minimum(push * values, 100)))
     # Sixteen random bits a sign are four times as fast as a uniform; rounding down is safe.
-    cut = np.uint16(chance * 2**16)
+    cuts = (chances[:-1] * 2**16).astype(np.uint16)
     rows = _BLOCK // len(large) // 4 * 4
     sums = np.empty((2, n_draws + rows))
     for start in range(0, n_draws, rows):
         bits = rng.bit_generator.random_raw(rows // 4 * len(large)).view(np.uint16)
-        negative = (bits < cut).reshape(rows, -1).astype(float)
-        sums[:, start : start + rows] = powers @ negative.T
+        negative = (bits.reshape(rows, -1) < cuts).astype(float)
+        sums[:, start : start + rows] = powers[:, :-1] @ negative.T
     sums = sums[:, :n_draws]
-    if len(small):
-        second, third = small @ small, small**2 @ small
-        count = round(second**3 / third**2)
-        pooled = np.array([np.sqrt(second / count), second / count])
-        sums += np.outer(pooled, rng.binomial(count, chance, n_draws))
-        totals += count * pooled
-    return (1 + int(_reaches(threshold, tilt(gamma), sums, totals).sum())) / (1 + n_draws)
+    if count:
+        sums += np.outer(powers[:, -1], rng.binomial(count, chances[-1], n_draws))
+    reached = _reaches(threshold, tilt(gamma), sums, powers @ counts)
+    if not (rare and reached.any()):
+        return (1 + int(reached.sum())) / (1 + n_draws)
+    if_none_negative = -counts @ (np.log1p(1 / gamma) + np.log1p(-chances))
+    return float(np.exp(if_none_negative + push * sums[0, reached]).sum() / n_draws)
+
+
+def _push(threshold: float, powers: Array, counts: Array, gamma: float) -> float:
+    """Find how far to lower the log odds of a negative sign, per unit of size.
+
+    It is far enough once the mean pattern reaches the threshold, or has no negative pair.
+    """
+    pushes = np.geomspace(1e-2, 1e4, 100)
+    negative = counts * expit(-np.log(gamma) - np.outer(pushes, powers[0]))
+    enough = _reaches(threshold, tilt(gamma), powers @ negative.T, powers @ counts)
+    enough |= negative.sum(axis=1) < 0.5
+    return float(pushes[enough].min(initial=pushes[-1]))
 
 
 def tail_bound(threshold: float, gamma: float) -> float:

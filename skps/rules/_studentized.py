@@ -1,6 +1,7 @@
 """The studentized test that matched differences exceed a null mean, and its inversions."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import ndtri
@@ -23,6 +24,7 @@ FEW_PAIRS = 100
 _LOG2_PATTERNS_BY_DEFAULT = 16.5
 _LOG2_PATTERNS_AT_MOST = 22
 _SADDLEPOINT_FROM = 30
+_NEGLIGIBLE = 1e-9
 
 
 def worst_case_scores(excess: Array, gamma: float) -> Array:
@@ -102,9 +104,13 @@ class StudentizedTest:
             tail = saddlepoint_tail(threshold, sizes, gamma)
             if tail is not None:
                 return tail, "saddlepoint"
-        if auto and (bound := tail_bound(threshold, gamma)) < 1 / (1 + self.n_draws):
+        if auto and (bound := tail_bound(threshold, gamma)) < _NEGLIGIBLE:
             return bound, "bound"
-        return resampled_tail(threshold, sizes, gamma, self.n_draws, self.seed), "resample"
+        resample = partial(resampled_tail, threshold, sizes, gamma, self.n_draws, self.seed)
+        tail = resample()
+        if auto and tail < 10 / self.n_draws:
+            tail = resample(rare=True)
+        return tail, "resample"
 
     def p_value(self, excess: Array, gamma: float) -> float:
         """Return the one-sided p-value."""

@@ -35,8 +35,7 @@ class SensitivityTest:
     gamma, null : float
         As given.
     method : {"exact", "resample", "saddlepoint", "bound"}
-        How the p-value was found. ``"bound"`` is an upper bound, given when the p-value is too
-        small for the draws to resolve.
+        How the p-value was found. ``"bound"`` is an upper bound, given only below 1e-9.
     """
 
     statistic: float
@@ -90,7 +89,8 @@ def sensitivity_test(
         The largest average effect under the null hypothesis.
     method : {"auto", "exact", "resample"}, default="auto"
         ``"auto"`` enumerates the signs of up to 16 pairs (more with ties, as for a binary outcome),
-        uses a saddlepoint approximation when many pairs share the variance, and else resamples.
+        uses a saddlepoint approximation when many pairs share the variance, and else resamples,
+        by importance sampling where fewer than 10 plain draws reach the statistic.
     n_draws : int, default=10000
         The number of resamples.
     correct_skew : bool, default=True

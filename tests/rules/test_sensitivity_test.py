@@ -97,11 +97,22 @@ def test_large_samples_match_plain_resampling(method, used):
 
 
 @pytest.mark.parametrize("gamma", [1, 1.2])
-def test_a_p_value_too_small_to_resample_is_bounded_from_above(gamma):
-    differences = np.r_[np.linspace(1, 1.2, 21), np.ones(9)]
-    result = sensitivity_test(differences, gamma=gamma)
+def test_a_negligible_p_value_is_bounded_from_above(gamma):
+    result = sensitivity_test(np.linspace(1, 1.2, 60), gamma=gamma)
     assert result.method == "bound"
-    assert (gamma / (1 + gamma)) ** 30 <= result.p_value < 1e-4
+    assert (gamma / (1 + gamma)) ** 60 <= result.p_value < 1e-9
+
+
+@pytest.mark.parametrize(("gamma", "n_negative"), [(1, 0), (1, 2), (1.5, 1), (2, 0)])
+def test_p_values_too_small_for_plain_draws_match_enumeration(gamma, n_negative):
+    differences = np.linspace(0.5, 2, 20) * np.where(np.arange(20) < n_negative, -1, 1)
+    drawn, exact = (
+        sensitivity_test(differences, gamma=gamma, method=method, random_state=0)
+        for method in ("auto", "exact")
+    )
+    assert drawn.method == "resample"
+    assert exact.p_value < 5e-4
+    assert drawn.p_value == pytest.approx(exact.p_value, rel=0.06)
 
 
 def test_the_correction_restores_the_level_under_skewness():
