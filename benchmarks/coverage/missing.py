@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, ndtri
 
 import skps
 from skps.datasets import make_missing_noncompliance, make_missing_outcomes
@@ -36,7 +36,7 @@ def weighted(seed, effect, n_features):
     data = make_missing_outcomes(1500, effect=effect, n_features=n_features, random_state=seed)
     rate = np.where(data.y == 0, 0.25, 1)
     weight = (np.random.default_rng([seed, 1]).random(1500) < rate) / rate
-    model = skps.MissingOutcomeACE("nonignorable")
+    model = skps.MissingOutcomeACE("nonignorable", random_state=seed)
     return rows_of(
         model.fit(data.X, data.y, treatment=data.treatment, sample_weight=weight), effect
     )
@@ -79,7 +79,9 @@ def departure(seed):
     data = make_missing_outcomes(N, effect=0.1, response=(1, 1), random_state=seed)
     odds = 2 * data.y + np.log(3) * data.treatment * (1 - data.y) + 0.4 * data.X["x0"]
     y = data.y.where(np.random.default_rng([seed, 1]).random(N) < expit(odds))
-    model = skps.MissingOutcomeACE("nonignorable").fit(data.X, y, treatment=data.treatment)
+    model = skps.MissingOutcomeACE("nonignorable", random_state=seed).fit(
+        data.X, y, treatment=data.treatment
+    )
     return model.sensitivity(gamma0=3).assign(truth=0.1).to_dict("records")
 
 
@@ -120,12 +122,41 @@ def silent_compliers(seed):
     return rows_of(model, [0.5, 1])
 
 
+def latent_given_covariates(seed, n_features, curved=False):
+    """One covariate drives assignment, the outcome and, within each stratum, response."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(N, n_features))
+    x = np.minimum(X[:, 0] ** 2, 3) - 0.84 if curved else X[:, 0]
+    stratum = rng.choice(3, N, p=[0.25, 0.5, 0.25])
+    assigned = 1 * (rng.random(N) < expit(0.4 * x))
+    y = x + rng.normal(size=N) + np.choose(stratum, [1, assigned, -1])
+    odds = np.choose(stratum, [0.5, 0.7 + assigned * x, 1.5])
+    y = np.where(rng.random(N) < expit(odds), y, np.nan)
+    model = skps.MissingOutcomeComplierEffect("latent_ignorable", random_state=seed)
+    model.fit(X, y, treatment=assigned, intermediate=np.choose(stratum, [0, assigned, 1]))
+    return rows_of(model, [0.5, 1])
+
+
+def confounded(seed):
+    """Assignment and the outcome both follow a square, which the logistic models lack."""
+    rng = np.random.default_rng(seed)
+    X, x = rng.normal(size=(N, 3)), ndtri((np.arange(10_000) + 0.5) / 10_000)
+    square, population = (np.minimum(values**2, 3) - 0.8 for values in (X[:, 0], x))
+    treatment = rng.random(N) < expit(0.8 * square)
+    y = rng.random(N) < expit(square + 0.5 * treatment)
+    y = np.where(rng.random(N) < expit(2 * y + 0.4 * X[:, 0]), y, np.nan)
+    model = skps.MissingOutcomeACE("nonignorable", random_state=seed).fit(X, y, treatment=treatment)
+    return rows_of(model, np.mean(expit(population + 0.5) - expit(population)))
+
+
 def grid(seed, n_features):
     """The default sensitivity grid; 'covered' means that a feasible estimate is in the bounds."""
     data = make_missing_outcomes(
         N, effect=0.1 * (seed % 4), n_features=n_features, random_state=seed
     )
-    model = skps.MissingOutcomeACE("nonignorable").fit(data.X, data.y, treatment=data.treatment)
+    model = skps.MissingOutcomeACE("nonignorable", random_state=seed).fit(
+        data.X, data.y, treatment=data.treatment
+    )
     table = model.sensitivity(alpha=None).query("feasible")
     ends = {"lower": table["lower_bound"] - 1e-9, "upper": table["upper_bound"] + 1e-9}
     return table.assign(truth=table.pop("estimate"), **ends).to_dict("records")
@@ -163,6 +194,12 @@ DESIGNS = {
         for assumption in ("mar", "latent_ignorable", "nonignorable")
         for share in (0.5, 0.05)
     },
+    "latent": {
+        "3 covariates": partial(latent_given_covariates, n_features=3),
+        "15 covariates": partial(latent_given_covariates, n_features=15),
+        "curved": partial(latent_given_covariates, n_features=3, curved=True),
+    },
+    "confounded": {"a square": confounded},
     "silent": {"latent_ignorable": silent_compliers},
 }
 

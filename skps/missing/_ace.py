@@ -44,9 +44,10 @@ class MissingOutcomeACE(StatedAssumption, EffectEstimator):
     a_jk = P(Y = k, R = 1 | arm j), the inverse response probabilities solve A w = 1 and
     P(Y(j) = k) = a_jk·w_k. If that would put a probability outside [0, 1], the estimate is the
     maximum of the likelihood on the boundary. With covariates, logistic models of the outcome and
-    of response, with slopes that the arms share, are fitted together. Intervals invert a
-    likelihood-ratio test that holds on the boundary and near zero effect, where the response
-    probabilities are weakly identified; ``std_error`` is the delta method's and does not.
+    of response, with slopes that the arms share, are fitted together, with inverse-propensity
+    weights if X predicts assignment. Intervals invert a likelihood-ratio test that holds on the
+    boundary and near zero effect, where the response probabilities are weakly identified;
+    ``std_error`` is the delta method's and does not.
 
     Parameters
     ----------
@@ -62,9 +63,9 @@ class MissingOutcomeACE(StatedAssumption, EffectEstimator):
     n_draws : int, default=4000
         The number of posterior draws kept by ``"gibbs"``.
     outcome_model, response_model, treatment_model : str or estimator, default="boosting"
-        The models μ, r and e of ``"mar"``.
+        The models μ, r and e of ``"mar"``. ``"nonignorable"`` uses only e.
     cv, n_repeats, clip, control, n_jobs, random_state, verbose
-        As on every estimator. The first three apply to ``"mar"``.
+        As on every estimator. ``n_repeats`` applies only to ``"mar"``.
 
     Attributes
     ----------
@@ -74,6 +75,8 @@ class MissingOutcomeACE(StatedAssumption, EffectEstimator):
         The chance of response at each level of the outcome, averaged over the covariates.
     on_boundary_ : bool
         Whether the likelihood is highest where some level always responds.
+    propensity_weighted_ : bool
+        Whether the rows were weighted by known or estimated propensities.
     unconstrained_effect_ : Series
         A diagnostic: the closed form with no regard for [0, 1], or NaN where there is none.
     assumption_p_value_ : float

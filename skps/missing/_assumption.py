@@ -6,11 +6,15 @@ from inspect import signature
 import numpy as np
 import pandas as pd
 
-from skps.inputs import Array, InputError, Study, check_option, listing
+from skps.inputs import Array, InputError, Study, check_option, listing, spawn_seed
+from skps.nuisance import CrossFitter
 
 from ._nonignorable import NonignorableFit
 from ._nuisances import ResponseModels
 from ._table import Table
+
+# A log likelihood ratio, out of fold, against assignment that ignores the covariates.
+_CONFOUNDED_ABOVE = 2
 
 
 class StatedAssumption(ResponseModels):
@@ -32,7 +36,7 @@ class StatedAssumption(ResponseModels):
         """Refuse parameters that were set although the assumption has no use for them."""
         parameters = signature(type(self)).parameters
         for name in names:
-            value = getattr(self, name)
+            value = getattr(self, name, None)
             if name in parameters and value not in (parameters[name].default, *allowed):
                 raise InputError(
                     f"{name}={value!r} does not apply to assumption={self.assumption!r}. "
@@ -42,14 +46,31 @@ class StatedAssumption(ResponseModels):
     def _fit_selection(
         self, study: Study, outcomes: Array, names: list[str], linear: bool = False
     ) -> NonignorableFit:
-        models = tuple(name for name in self.get_params(deep=False) if name.endswith("_model"))
-        self._refuse_changed(models, "linear")
+        self._refuse_changed(("outcome_model", "response_model", "intermediate_model"), "linear")
+        self._refuse_changed(("n_repeats",))
+        study = self._with_propensity(study)
+        self.propensity_weighted_ = study.propensity is not None
         fit = NonignorableFit.of_study(study, outcomes, linear)
         self._selection, self._outcomes, self._standardizer = fit, outcomes, study.standardizer
         self.on_boundary_ = fit.on_boundary
         self.unconstrained_effect_ = pd.Series(fit.unconstrained_effects, names)
         self.assumption_p_value_ = fit.check_assumption()
         return fit
+
+    def _with_propensity(self, study: Study) -> Study:
+        """Supply estimated propensities, if X predicts assignment out of fold.
+
+        Otherwise confounding would be left to the logistic outcome model alone. In a randomised
+        experiment they would add only noise, and a dependence on the seed.
+        """
+        if study.propensity is not None or not study.X.shape[1]:
+            return study
+        seed = spawn_seed(self._seed, 0)
+        fitter = CrossFitter(study, self.cv, seed, n_jobs=self.n_jobs, verbose=self.verbose)
+        member, propensity = self._assignment(fitter)
+        shares = np.average(member, axis=0, weights=study.weights)
+        log_ratio = study.weights @ np.log((propensity / shares)[member])
+        return replace(study, propensity=propensity) if log_ratio > _CONFOUNDED_ABOVE else study
 
     def _score(self, study: Study) -> float:
         """For a selection model, the mean log likelihood of what was seen."""

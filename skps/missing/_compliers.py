@@ -29,6 +29,7 @@ from ._assumption import StatedAssumption
 from ._latent import LatentMeans
 from ._nonignorable import outcome_levels
 from ._nuisances import check_respondents
+from ._standardize import standardize_respondents
 
 _NAMES = ["intention_to_treat", "complier"]
 _CELLS = ("treatment", "intermediate")
@@ -44,11 +45,13 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
 
     ``"mar"``: R ⊥ Y given Z, D and X. The estimate is doubly robust, for any outcome.
 
-    ``"latent_ignorable"``: R ⊥ Y given Z and the compliance stratum, and Z does not affect the
+    ``"latent_ignorable"``: R ⊥ Y given Z, X and the compliance stratum, and Z does not affect the
     response of never-takers or always-takers. With Δ the effect of Z, the complier effect is
     Δ(YRD)/Δ(RD) − Δ(YR(1 − D))/Δ(R(1 − D)). The two ratios are the compliers' means, and are
-    kept within the range of the observed outcomes. ``X`` adjusts each Δ for confounding and
-    precision; the assumption about response is not conditional on it.
+    kept within the range of the observed outcomes. With ``X``, each Δ is doubly robust, and the
+    compliers who respond are standardized to the covariates of all compliers. That step is right
+    if their mean outcome, or their inverse chance of response, is linear in X and in the
+    predictions of ``outcome_model`` and ``response_model``.
 
     ``"nonignorable"``: R ⊥ Z given D, Y and X, for a binary outcome. The model and the intervals
     are those of :class:`MissingOutcomeACE`, with the pair (D, Y) as the outcome. One-sided
@@ -60,7 +63,7 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
         It must be stated: the data cannot choose.
     outcome_model, response_model, intermediate_model, treatment_model : default="boosting"
         Models of the respondents' outcome, of response, of D and of Z, used if there is ``X``.
-        ``"nonignorable"`` has logistic models of its own.
+        ``"nonignorable"`` has logistic models of its own, and uses only the last.
     cv, n_repeats, clip, control, n_jobs, random_state, verbose
         As on every estimator.
 
@@ -68,7 +71,7 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
     ----------
     complier_share_ : float
         The effect of Z on D.
-    on_boundary_, unconstrained_effect_, assumption_p_value_
+    on_boundary_, propensity_weighted_, unconstrained_effect_, assumption_p_value_
         For ``"nonignorable"``, as on :class:`MissingOutcomeACE`.
 
     References
@@ -177,13 +180,21 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
         received, response, outcome = self._models(fitter)
         low, high = np.nanmin(study.y), np.nanmax(study.y)
         y, outcome = (np.nan_to_num((v - low) / (high - low)) for v in (study.y, outcome))
+        share = _effect(study, arms, study.intermediate, received[..., 1])
         totals, sizes = [], []
         for d in (0, 1):
             seen = study.observed * (study.intermediate == d)
             chance = (received * response)[..., d]
-            totals.append(_effect(study, arms, seen * y, chance * outcome[..., d]))
-            sizes.append(_effect(study, arms, seen, chance))
-        share = _effect(study, arms, study.intermediate, received[..., 1])
+            total = _effect(study, arms, seen * y, chance * outcome[..., d])
+            size = _effect(study, arms, seen, chance)
+            if study.X.shape[1]:
+                learned = [outcome[:, d, d], 1 / np.maximum(response[:, d, d], 0.05)]
+                terms = np.column_stack([study.X, *learned])
+                total, size = standardize_respondents(
+                    Linearized.stack([total, size, share]), terms, study.weights, fitter.folds
+                )
+            totals.append(total)
+            sizes.append(size)
         return Linearized.stack([*totals, *sizes, share])
 
     def _fit_nonignorable(self, study: Study) -> None:

@@ -10,7 +10,6 @@ from skps.inputs import (
     Array,
     AssumptionWarning,
     ConvergenceWarning,
-    InputError,
     NotIdentifiedError,
     Study,
     warn,
@@ -62,7 +61,7 @@ class NonignorableFit:
         model = SelectionModel(table, linear and len(outcomes) > 2)
         respondents = int(study.observed.sum())
         if study.X.shape[1] and respondents < 5 * model.n_parameters:
-            raise InputError(
+            raise NotIdentifiedError(
                 f"assumption='nonignorable' has {model.n_parameters:,} coefficients here but "
                 f"{respondents:,} observed outcomes. It needs 5 for each: give fewer columns in X."
             )
@@ -130,11 +129,12 @@ class NonignorableFit:
         deviance = max(2 * table.weights @ score, 0) / inflation
         p_value = float(fdtrc(added, min(df, 1e7), deviance / added))
         if p_value < CONTRADICTED_BELOW:
+            remedy = "Add squares or products to X, or use" if table.n_covariates else "Use"
             warn(
                 "The data contradict assumption='nonignorable': no response probabilities shared "
                 f"by the arms explain their {table.weights @ ~table.observed:,.0f} gaps "
                 f"(deviance {deviance:,.1f} on {added} df, p = {p_value:.2g}). The estimate is not "
-                "to be trusted. Use skps.MissingOutcomeBounds.",
+                f"to be trusted. {remedy} skps.MissingOutcomeBounds.",
                 AssumptionWarning,
             )
         return p_value

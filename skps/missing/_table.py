@@ -125,7 +125,7 @@ class Table:
 
 
 def _randomizing_weights(study: Study) -> Array:
-    """Weight by known assignment probabilities, so that the arms come from one population."""
+    """Weight by the assignment probabilities, so that the arms come from one population."""
     if study.propensity is None:
         return study.weights
     own = study.propensity[np.arange(len(study)), study.treatment]

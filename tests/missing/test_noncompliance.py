@@ -159,3 +159,20 @@ def test_unidentified_cases_are_refused():
     for assumption, change, message in cases:
         with pytest.raises(skps.NotIdentifiedError, match=message):
             fit(assumption, rows | change)
+
+
+def test_latent_ignorability_is_conditional_on_covariates():
+    rng, n = np.random.default_rng(0), 60_000
+    x, stratum = rng.integers(2, size=n), rng.choice(3, n, p=[0.2, 0.6, 0.2])
+    z = 1 * (rng.random(n) < 0.4 + 0.2 * x)
+    d = np.choose(stratum, [0, z, 1])
+    y = 2 * x + np.choose(stratum, [1, z, -1]) + rng.normal(size=n) / 2
+    y[rng.random(n) > np.choose(stratum, [0.6, np.where(x == z, 0.9, 0.4), 0.8])] = np.nan
+    model = fit("latent_ignorable", {"y": y, "treatment": z, "intermediate": d}, x[:, None])
+
+    def within(level):
+        rows = {"y": y[x == level], "treatment": z[x == level], "intermediate": d[x == level]}
+        return fit("latent_ignorable", rows).effect()["intention_to_treat"] * np.mean(x == level)
+
+    assert_allclose(model.effect(), [0.6, 1], atol=0.05)
+    assert_allclose(model.effect()["intention_to_treat"], within(0) + within(1), atol=0.003)

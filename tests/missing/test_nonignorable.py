@@ -26,7 +26,7 @@ THREE_ARMS = [[250, 210, 180, 360], [100, 210, 450, 240], [100, 420, 180, 300]]
 
 
 def fit(rows, X=None, **options):
-    return MissingOutcomeACE("nonignorable", **options).fit(X, **rows)
+    return MissingOutcomeACE("nonignorable", **{"random_state": 0, **options}).fit(X, **rows)
 
 
 def simulated(n=600, **design):
@@ -305,3 +305,17 @@ def test_refusals():
         fit(rows, np.random.default_rng(0).normal(size=(100, 20)))
     with pytest.raises(skps.InputError, match="outcome_model='forest' does not apply"):
         fit(rows, X, outcome_model="forest")
+
+
+@pytest.mark.filterwarnings("ignore::skps.WeakIdentificationWarning")
+def test_confounding_that_the_logistic_model_lacks_is_weighted_away():
+    rng = np.random.default_rng(0)
+    x = rng.integers(-1, 2, size=6000)
+    treatment = rng.random(6000) < np.where(x, 0.7, 0.3)
+    y = rng.random(6000) < np.where(x, 0.7, 0.3)
+    y = np.where(rng.random(6000) < 0.6 + 0.3 * y, y, np.nan)
+    model = fit({"y": y, "treatment": treatment}, x[:, None])
+    lower, upper = model.conf_int().iloc[0]
+    assert model.propensity_weighted_
+    assert -0.07 < lower < 0 < upper < 0.07
+    assert not fit(*simulated(random_state=1)).propensity_weighted_

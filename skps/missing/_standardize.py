@@ -1,0 +1,61 @@
+"""Latent ignorability given covariates: from the compliers who respond to all compliers."""
+
+import numpy as np
+
+from skps.inference import Linearized
+from skps.inputs import Array, Standardizer
+
+
+def standardize_respondents(
+    effects: Linearized, terms: Array, weights: Array, folds: Array | None
+) -> tuple[Linearized, Linearized]:
+    """Return a total and a size whose ratio is the mean outcome of all compliers in one arm.
+
+    ``effects`` holds the effects of assignment on the observed outcomes with one treatment, on
+    their count, and on the treatment received. Call their rows' scores T, S and C. Means weighted
+    by S describe the compliers who respond, and by C all compliers. The total is the mean of
+    ωT − g(ωS − ρC) and the size that of ωS, where ρ = E[S]/E[C], ω balances ``terms`` between the
+    two groups, and g is the outcome's regression on ``terms``, centred among all compliers. The
+    ratio is right if ω or g is. Both are learned out of fold, since their errors are correlated.
+    """
+    scores, basis = effects.value + effects.influence, _orthonormal(terms)
+    adjusted = np.empty((len(scores), 2))
+    for fold in [None] if folds is None else np.unique(folds):
+        test = slice(None) if folds is None else folds == fold
+        train = weights if folds is None else weights * (folds != fold)
+        balance, regression, rate = _working_models(scores, basis, train / train.sum())
+        total, size, share = scores.T
+        corrected = balance * total - regression * (balance * size - rate * share)
+        adjusted[test] = np.column_stack([corrected, balance * size])[test]
+    means = Linearized.mean(adjusted, weights)
+    return means[0], means[1]
+
+
+def _orthonormal(terms: Array) -> Array:
+    """Return uncorrelated columns of variance 1 with the same span."""
+    centred = Standardizer.learn(terms).design(terms)[:, 1:]
+    centred -= centred.mean(axis=0)
+    variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+    kept = variances > 1e-9
+    return centred @ (axes[:, kept] / np.sqrt(variances[kept]))
+
+
+def _working_models(scores: Array, basis: Array, weights: Array) -> tuple[Array, Array, float]:
+    """Return ω and g for every row, and ρ, learned with weights that add up to 1."""
+    means = weights @ scores
+    noise = weights**2 @ (scores - means) ** 2
+    total, size, share = weights * scores.T
+    per_size, per_share = _damped_inverse(means[1:], noise[1:])
+    responding, everyone = size @ basis * per_size, share @ basis * per_share
+    centred = basis - responding
+    spreads, axes = np.linalg.eigh(centred.T * size @ centred)
+    centred = centred @ axes
+    inverse = _damped_inverse(spreads, size**2 @ centred**4 + len(spreads) * noise[1])
+    slopes = axes @ (inverse * ((total - means[0] * per_size * size) @ centred))
+    balance = 1 + centred @ (means[1] * inverse * ((everyone - responding) @ axes))
+    return balance, (basis - everyone) @ slopes, means[1] * per_share
+
+
+def _damped_inverse(values: Array, variances: Array) -> Array:
+    """Invert estimates, going to 0 and not to infinity where they are lost in their noise."""
+    return values / (values**2 + variances + 1e-300)
