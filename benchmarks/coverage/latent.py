@@ -36,7 +36,7 @@ def in_clusters(data, n_clusters, seed):
     return {"cluster": rng.integers(n_clusters, size=n)[twice], "sample_weight": weights[twice]}
 
 
-def auxiliary(seed, n=5000, clusters=0, monotonicity=True, **design):
+def auxiliary(seed, n=5000, clusters=0, monotonicity="auto", **design):
     data = datasets.make_multiple_trials(n, **design, random_state=seed)
     more = in_clusters(data, clusters, seed) if clusters else {}
     model = skps.AuxiliaryPrincipalEffect(monotonicity=monotonicity)
@@ -56,8 +56,19 @@ def surrogate(seed, n, paradox):
     return rows(model.summary(), truth, verdict=model.paradox())
 
 
-def decision(seed, outcome_model="boosting", n=2000, clusters=0, **design):
+def make_rare(data, kept, seed):
+    """Make all but a random part of the cases safe, whatever their stratum was."""
+    data.y = data.y * (np.random.default_rng([seed, 2]).random(len(data.y)) < kept)
+    # With two decisions, every stratum's effect is the change in the same decision.
+    everyone, safe = data.truth @ data.shares, data.truth["safe"] * data.shares["safe"]
+    data.shares = kept * data.shares + (1 - kept) * (data.shares.index == "safe")
+    data.truth["safe"] = (kept * safe + (1 - kept) * everyone) / data.shares["safe"]
+
+
+def decision(seed, outcome_model="boosting", n=2000, clusters=0, kept=1, **design):
     data = datasets.make_assisted_decisions(n, **design, random_state=seed)
+    if kept < 1:
+        make_rare(data, kept, seed)
     more = in_clusters(data, clusters, seed) if clusters else {}
     model = fit(skps.DecisionEffect(outcome_model=outcome_model), data, seed, **more)
     table = model.summary()
@@ -96,7 +107,7 @@ def adjusted_decision_bounds(seed):
     return rows(model.conf_int(), data.truth) + signed
 
 
-def benefit(seed, monotonicity=False, adjust=True, n=2000, **design):
+def benefit(seed, monotonicity=None, adjust=True, n=2000, **design):
     data = datasets.make_benefit(n, **design, random_state=seed)
     model = fit(skps.BenefitBounds(monotonicity=monotonicity), data, seed, adjust)
     if monotonicity:
@@ -123,7 +134,7 @@ APART = [[[40, 30], [22, 8]], [[48, 8], [28, 16]]]
 NULL = [[[45, 25], [20, 10]]] * 2
 ORDINAL = [[[30, 20], [15, 10], [20, 5]], [[38, 8], [12, 4], [26, 12]]]
 RARE = [[[700, 30], [266, 4]], [[740, 20], [232, 8]]]
-DEFIERS = {"design": "defiers", "monotonicity": False}
+DEFIERS = {"design": "defiers", "monotonicity": None}
 
 DESIGNS = {
     "auxiliary monotone": auxiliary,
@@ -131,7 +142,7 @@ DESIGNS = {
     "auxiliary three levels": partial(auxiliary, design="three_levels"),
     "auxiliary defiers, 3 trials": partial(auxiliary, n_trials=3, **DEFIERS),
     "auxiliary defiers, 10 trials": partial(auxiliary, n=10_000, n_trials=10, **DEFIERS),
-    "auxiliary defiers allowed, none": partial(auxiliary, monotonicity=False),
+    "auxiliary defiers allowed, none": partial(auxiliary, monotonicity=None),
     "auxiliary defiers, weak": partial(auxiliary, separation=0.3, **DEFIERS),
     "auxiliary weak": partial(auxiliary, separation=0.15, n_trials=10, binary=False),
     "auxiliary small trials": partial(auxiliary, n=2000, n_trials=20),
@@ -142,9 +153,11 @@ DESIGNS = {
     "decision binary": decision,
     "decision ordinal, confounded advice": partial(decision, n_decisions=3, randomized=False),
     "decision nonlinear": partial(decision, nonlinear=True),
+    "decision rare events": partial(decision, kept=0.1),
     "decision sensitivity": partial(decision, rho=0.4),
     "decision probit": partial(decision, outcome_model="probit", n=1000, n_decisions=3),
     "decision probit, nonlinear": partial(decision, outcome_model="probit", nonlinear=True),
+    "decision probit, rare events": partial(decision, outcome_model="probit", kept=0.1),
     "decision probit, 40 clusters": partial(decision, outcome_model="probit", n=500, clusters=40),
     "bounds apart": partial(decision_bounds, cells=APART),
     "bounds all tied": partial(decision_bounds, cells=NULL),
@@ -155,7 +168,9 @@ DESIGNS = {
     "benefit confounded": partial(benefit, randomized=False),
     "benefit no effect": partial(benefit, effect=0, heterogeneity=0),
     "benefit double tie": benefit_at_double_tie,
-    "benefit monotone": partial(benefit, monotonicity=True, heterogeneity=0, randomized=False),
+    "benefit monotone": partial(
+        benefit, monotonicity="increasing", heterogeneity=0, randomized=False
+    ),
     "mediation randomized": mediation,
     "mediation confounded": partial(mediation, randomized=False),
 }

@@ -185,7 +185,7 @@ CASES = [
         "AuxiliaryPrincipalEffect, with defiers",
         (2000, 20_000, 1_000_000),
         trials,
-        lambda data: fit(skps.AuxiliaryPrincipalEffect(monotonicity=False), data, False).summary(),
+        lambda data: fit(skps.AuxiliaryPrincipalEffect(monotonicity=None), data, False).summary(),
         {"least_squares bootstrap": least_squares_bootstrap},
     ),
     Case(

@@ -118,8 +118,9 @@ class BenefitBounds(CellEstimator, BoundsEstimator):
 
     Parameters
     ----------
-    monotonicity : bool, default=False
-        Assume Y(1) ≥ Y(0) for everyone. Then ``harm`` is 0 and each pair of bounds coincides.
+    monotonicity : {None, "increasing", "decreasing"}, default=None
+        The one way that the treatment may move the outcome, if any is assumed. Each pair of bounds
+        then coincides: ``"increasing"`` makes ``harm`` 0, and ``"decreasing"`` the other three.
     outcome_model, treatment_model : {"boosting", "forest", "linear"} or estimator
         Models of μ_z and of the propensity. Without covariates, means are used.
     cv : int, splitter or None, default=5
@@ -142,12 +143,10 @@ class BenefitBounds(CellEstimator, BoundsEstimator):
     True
     """
 
-    monotonicity: bool
-
     def __init__(
         self,
         *,
-        monotonicity: bool = False,
+        monotonicity: str | None = None,
         outcome_model: Any = "boosting",
         treatment_model: Any = "boosting",
         cv: Any = 5,
@@ -158,32 +157,45 @@ class BenefitBounds(CellEstimator, BoundsEstimator):
         random_state: Seed = None,
         verbose: bool = False,
     ) -> None:
-        self._store(locals())
+        self.monotonicity = monotonicity
+        self.outcome_model = outcome_model
+        self.treatment_model = treatment_model
+        self.cv = cv
+        self.n_repeats = n_repeats
+        self.clip = clip
+        self.control = control
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fit(self, study: Study) -> None:
-        check_option("monotonicity", self.monotonicity, (False, True))
+        check_option("monotonicity", self.monotonicity, (None, "increasing", "decreasing"))
         as_event(study, study.y)
         repeats = [_moments(study, law) for law in self._laws(study)]
         moments = [pool_repeats(fits) for fits in zip(*repeats, strict=True)]
         row = 1 / np.bincount(study.treatment).min()
         rows = np.r_[row, row, row * np.bincount(study.treatment, study.weights)[::-1] / len(study)]
-        shares = [_Share.pose(m, self.monotonicity, r) for m, r in zip(moments, rows, strict=True)]
+        exact = self.monotonicity is not None
+        shares = [_Share.pose(m, exact, r) for m, r in zip(moments, rows, strict=True)]
         table = np.array([share.bounds() for share in shares])
         tests: list[Any] = list(shares)
-        if self.monotonicity:
-            _check_no_harm(_Share.pose(moments[1], False, row), len(study))
-            table[1], tests[1] = 0, _only_zero
+        if self.monotonicity is not None:
+            empty = [1] if self.monotonicity == "increasing" else [0, 2, 3]
+            _check_empty(_Share.pose(moments[empty[0]], False, row), self.monotonicity, len(study))
+            for j in empty:
+                table[j], tests[j] = 0, _only_zero
         lower, upper, lower_error, upper_error = table.T
         self._result = InvertedBounds(
             list(_NAMES), lower, upper, lower_error, upper_error, limits=(0.0, 1.0), tests=tests
         )
 
 
-def _check_no_harm(harm: _Share, n_rows: int) -> None:
-    if (p_value := harm(0.0)) < FALSE_ALARM:
+def _check_empty(share: _Share, direction: str, n_rows: int) -> None:
+    if (p_value := share(0.0)) < FALSE_ALARM:
         warn(
-            f"monotonicity=True says that the treatment never prevents the event, but it does so "
-            f"in at least {harm.bounds()[0]:.1%} of the {n_rows:,} rows (p = {p_value:.1g}). Give "
-            "monotonicity=False, or recode y so that 1 is what the treatment brings about.",
+            f"monotonicity={direction!r} says that the treatment never "
+            f"{'prevents' if direction == 'increasing' else 'causes'} the event, but it does so in "
+            f"at least {share.bounds()[0]:.1%} of the {n_rows:,} rows (p = {p_value:.1g}). Check "
+            "control= and which value of y is the event, or give monotonicity=None.",
             MonotonicityWarning,
         )

@@ -49,18 +49,45 @@ class CellLaw:
         )
 
 
+@dataclass(frozen=True, eq=False)
+class _Tables:
+    """Without covariates, the law is a table of weighted means for each auxiliary level."""
+
+    by_level: CellLaw
+    variance: float
+
+    @classmethod
+    def learn(cls, study: Study, pool_arms: bool) -> "_Tables":
+        weights = study.weights
+        sizes = tally(study, weights).sum(axis=2)
+        if study.propensity is not None:
+            weights = weights / study.propensity[np.arange(len(study)), study.treatment]
+        mass, total = tally(study, weights), tally(study, weights * study.y)
+        level = mass / mass.sum(axis=2, keepdims=True)
+        if pool_arms:
+            mass, total = mass + mass[:, ::-1], total + total[:, ::-1]
+        mean = np.divide(total, mass, out=np.full(mass.shape, study.y.mean()), where=mass > 0)
+        law = CellLaw(sizes / sizes.sum(axis=1, keepdims=True), level, mean)
+        return cls(law, float(study.y.var()))
+
+    def law(self, study: Study) -> CellLaw:
+        table, group = self.by_level, codes_or_zeros(study, study.auxiliary)
+        arm = table.arm[group] if study.propensity is None else study.propensity
+        return CellLaw(arm, table.level[group], table.mean[group])
+
+    def loss(self, study: Study) -> float:
+        """Add the log loss of the cells to the outcome's relative squared error."""
+        law, arm = self.law(study), (np.arange(len(study)), study.treatment)
+        cell = (*arm, codes_or_zeros(study, study.intermediate))
+        chance = law.level[cell] * (law.arm[arm] if study.propensity is None else 1)
+        losses = (study.y - law.mean[cell]) ** 2 / self.variance - np.log(chance.clip(1e-12))
+        return float(np.average(losses, weights=study.weights))
+
+
 class CellEstimator(NuisanceScore):
     """Base class of the estimators that start from cross-fitted models of the cells."""
 
-    outcome_model: Any
-    intermediate_model: Any
-    treatment_model: Any
-    cv: Any
-    n_repeats: int
-    clip: float
-    control: Any
-    n_jobs: int | None
-    verbose: bool
+    _tables: _Tables | None
 
     def __init__(
         self,
@@ -76,13 +103,16 @@ class CellEstimator(NuisanceScore):
         random_state: Seed = None,
         verbose: bool = False,
     ) -> None:
-        self._store(locals())
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments unchanged, as scikit-learn requires."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
+        self.outcome_model = outcome_model
+        self.intermediate_model = intermediate_model
+        self.treatment_model = treatment_model
+        self.cv = cv
+        self.n_repeats = n_repeats
+        self.clip = clip
+        self.control = control
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fitters(self, study: Study) -> Iterator[CrossFitter]:
         for repeat in range(1 if self.cv is None else self.n_repeats):
@@ -95,12 +125,13 @@ class CellEstimator(NuisanceScore):
         With ``pool_arms``, both arms share the outcome's model.
         """
         _check_both_arms(study)
-        self._nuisances = {}
+        self._tables = None
         if study.X.shape[1] == 0:
             for name, model in self.get_params(deep=False).items():
                 if name.endswith("_model"):
                     resolve_learner(name, model)
-            yield _tabulate(study, pool_arms)
+            self._tables = _Tables.learn(study, pool_arms)
+            yield self._tables.law(study)
             return
         by = ("treatment",)[pool_arms:] + ("intermediate",)[: len(study.intermediate)]
         for fitter in self._fitters(study):
@@ -126,6 +157,14 @@ class CellEstimator(NuisanceScore):
         level = fitter.classify("intermediate_model", self.intermediate_model, "intermediate", by)
         return arm, _own(study, level.values)
 
+    def _score(self, study: Study) -> float:
+        return super()._score(study) if self._tables is None else -self._tables.loss(study)
+
+
+def codes_or_zeros(study: Study, codes: Array) -> Array:
+    """Return a discrete role's codes; without that role, every row has the same one."""
+    return codes if len(codes) else np.zeros(len(study), dtype=int)
+
 
 def _within(study: Study) -> tuple[str, ...]:
     return ("auxiliary",) if len(study.auxiliary) else ()
@@ -143,23 +182,6 @@ def tally(study: Study, weights: Array | None = None) -> Array:
         shape.append(len(study.labels(role)) if role in study.schema.levels else 1)
         index = index * shape[-1] + (getattr(study, role) if shape[-1] > 1 else 0)
     return np.bincount(index, weights, int(np.prod(shape))).reshape(shape)
-
-
-def _tabulate(study: Study, pool_arms: bool) -> CellLaw:
-    """Without covariates, the models are tables of weighted means."""
-    group = study.auxiliary if len(study.auxiliary) else np.zeros(len(study), dtype=int)
-    weights, arm = study.weights, study.propensity
-    if arm is None:
-        sizes = tally(study, weights).sum(axis=2)
-        arm = (sizes / sizes.sum(axis=1, keepdims=True))[group]
-    else:
-        weights = weights / arm[np.arange(len(study)), study.treatment]
-    mass, total = tally(study, weights), tally(study, weights * study.y)
-    level = mass / mass.sum(axis=2, keepdims=True)
-    if pool_arms:
-        mass, total = mass + mass[:, ::-1], total + total[:, ::-1]
-    mean = np.divide(total, mass, out=np.full(mass.shape, study.y.mean()), where=mass > 0)
-    return CellLaw(arm, level[group], mean[group])
 
 
 def _check_both_arms(study: Study) -> None:

@@ -5,14 +5,14 @@ import numpy as np
 from skps.inference import Linearized, Result
 from skps.inputs import Array, Study
 
-from ._cells import tally
+from ._cells import codes_or_zeros, tally
 from ._inequalities import binding_p_value
 
 
 def prentice_contrasts(study: Study, inverse_propensity: Array) -> Result:
     """Regress y on the arm, X and the auxiliary levels, at each level that both arms reach."""
     levels = np.flatnonzero(tally(study).sum(axis=0).min(axis=0) > 1)
-    group = study.auxiliary if len(study.auxiliary) else np.zeros(len(study), dtype=int)
+    group = codes_or_zeros(study, study.auxiliary)
     columns = np.column_stack([study.treatment, study.y, study.design[:, 1:]])
     products = np.zeros((2, len(study), len(levels)))
     for j, level in enumerate(levels):

@@ -141,7 +141,8 @@ class SurrogateEvaluation(CellEstimator, EffectEstimator):
     ----------
     estimator : estimator, optional
         Any estimator of the effects in every stratum; a copy is fitted to the same data. The
-        default is ``AuxiliaryPrincipalEffect(monotonicity=False)``, with the settings below.
+        default is ``AuxiliaryPrincipalEffect(monotonicity=None)``, with the settings below; it
+        needs three or more trials, given as ``auxiliary``.
     margin : float, optional
         The largest effect, in the outcome's units, that counts as none. Failing to reject zero
         proves nothing, so necessity is an equivalence test. The default is a tenth of the
@@ -172,8 +173,6 @@ class SurrogateEvaluation(CellEstimator, EffectEstimator):
     'present'
     """
 
-    estimator: Any
-    margin: float | None
     _needs = Needs(
         required=("intermediate",), optional=("auxiliary", "propensity", "cluster", "sample_weight")
     )
@@ -194,7 +193,18 @@ class SurrogateEvaluation(CellEstimator, EffectEstimator):
         random_state: Seed = None,
         verbose: bool = False,
     ) -> None:
-        self._store(locals())
+        self.estimator = estimator
+        self.margin = margin
+        self.outcome_model = outcome_model
+        self.intermediate_model = intermediate_model
+        self.treatment_model = treatment_model
+        self.cv = cv
+        self.n_repeats = n_repeats
+        self.clip = clip
+        self.control = control
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fit_input(self, X: Any, y: Any, roles: dict[str, Any]) -> None:
         if self.margin is not None:
@@ -202,13 +212,20 @@ class SurrogateEvaluation(CellEstimator, EffectEstimator):
         estimator = self._copy_estimator()
         self.control = estimator.control
         study = self._learn_study(X, y, roles)
+        if self.estimator is None and not len(study.auxiliary):
+            raise InputError(
+                "auxiliary is missing: by default the strata's effects are identified by three or "
+                "more trials. Give each row's trial as auxiliary=. For a single trial, choose "
+                "assumptions with estimator=, such as skps.TriplyRobustPrincipalEffect() "
+                "(monotonicity and principal ignorability given X)."
+            )
         self.estimator_ = estimator.fit(X, y, **roles)
         self._fit(study)
 
     def _copy_estimator(self) -> Any:
         if self.estimator is None:
             shared = {name: getattr(self, name) for name in CellEstimator().get_params()}
-            shared |= {"monotonicity": False, "random_state": self._seed}
+            shared |= {"monotonicity": None, "random_state": self._seed}
             return AuxiliaryPrincipalEffect(**shared)
         if not isinstance(self.estimator, EffectEstimator):
             raise InputError(

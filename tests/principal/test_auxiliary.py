@@ -8,6 +8,7 @@ from skps.datasets import make_multiple_trials, make_surrogate_paradox
 from skps.principal._auxiliary._distance import box_step
 
 LEVELS = np.array([[0, 0, 1, 1], [1, 0, 1, 0]])
+MONOTONICITY = {"defiers": None}
 LINEAR = dict.fromkeys(("outcome_model", "intermediate_model", "treatment_model"), "linear")
 
 
@@ -24,11 +25,20 @@ def estimate(data, **changes):
 @pytest.mark.parametrize("design", ["monotone", "one_sided", "defiers", "three_levels"])
 def test_recovers_the_truth(design, binary):
     data = make_multiple_trials(60_000, design=design, binary=binary, random_state=0)
-    model = fit(skps.AuxiliaryPrincipalEffect(monotonicity=design != "defiers"), data)
+    model = fit(skps.AuxiliaryPrincipalEffect(monotonicity=MONOTONICITY.get(design, "auto")), data)
     pd.testing.assert_series_equal(model.effect(), data.truth, atol=0.04, check_names=False)
     np.testing.assert_allclose(model.strata_["estimate"], data.shares, atol=0.02)
     assert model.strata_["estimate"].sum() == pytest.approx(1)
     np.testing.assert_allclose(model.means_[1] - model.means_[0], model.effect())
+
+
+@pytest.mark.parametrize("design", ["monotone", "one_sided"])
+def test_a_treatment_that_lowers_the_intermediate(design):
+    data = make_multiple_trials(5000, design=design, random_state=0)
+    swap = {"never_taker": "always_taker", "always_taker": "never_taker"}
+    expected = estimate(data).summary().rename(swap)
+    lowered = estimate(data, intermediate=1 - data.intermediate).summary()
+    pd.testing.assert_frame_equal(lowered, expected, check_like=True, rtol=0.01, atol=1e-3)
 
 
 def test_covariates_remove_confounding():
@@ -71,7 +81,7 @@ def test_three_trials_identify_a_random_population_with_defiers(seed):
     shares, means = rng.dirichlet([2] * 4, 3), rng.uniform(0.05, 0.95, (2, 4))
     w, z, u, y = np.repeat(np.indices((3, 2, 4, 2)).reshape(4, -1), 200, axis=1)
     weights = shares[w, u] * np.where(y, means[z, u], 1 - means[z, u])
-    model = skps.AuxiliaryPrincipalEffect(monotonicity=False, random_state=0)
+    model = skps.AuxiliaryPrincipalEffect(monotonicity=None, random_state=0)
     model.fit(None, y, treatment=z, intermediate=LEVELS[z, u], auxiliary=w, sample_weight=weights)
     np.testing.assert_allclose(model.effect(), means[1] - means[0], atol=1e-3)
     assert model.fit_test_["df"] == 1
@@ -92,19 +102,24 @@ def test_box_step_matches_scipy(seed):
 def test_too_few_levels(design, n_trials, least):
     data = make_multiple_trials(1000, design=design, n_trials=n_trials, random_state=0)
     with pytest.raises(skps.NotIdentifiedError, match=f"too few levels.*at least {least}"):
-        fit(skps.AuxiliaryPrincipalEffect(monotonicity=design != "defiers"), data)
+        fit(skps.AuxiliaryPrincipalEffect(monotonicity=MONOTONICITY.get(design, "auto")), data)
 
 
 def test_refusals():
     data = make_multiple_trials(1000, design="one_sided", random_state=0)
     with pytest.raises(skps.NotIdentifiedError, match=r"No stratum .* can produce the \d+ rows"):
-        estimate(data, intermediate=1 - data.intermediate)
+        fit(skps.AuxiliaryPrincipalEffect(monotonicity="decreasing"), data)
     with pytest.raises(skps.NotIdentifiedError, match="fewer than 5 rows in one arm: 9"):
         estimate(data, auxiliary=data.auxiliary.mask(data.y.index < 6, 9))
     with pytest.raises(skps.InputError, match="1,000 levels"):
         estimate(data, auxiliary=data.X["x1"])
     with pytest.raises(skps.InputError, match="the trials themselves"):
         estimate(data, cluster=data.auxiliary)
+
+
+def test_the_default_surrogate_evaluation_says_what_a_single_trial_needs():
+    with pytest.raises(skps.InputError, match=r"single trial.*TriplyRobustPrincipalEffect"):
+        fit(skps.SurrogateEvaluation(), make_multiple_trials(500, random_state=0), auxiliary=None)
 
 
 def test_identical_mixtures_fail_the_rank_condition():

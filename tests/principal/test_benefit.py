@@ -53,7 +53,9 @@ def test_covariates_tighten_the_bounds():
 
 def test_monotonicity_gives_the_excess_risks():
     data = skps.datasets.make_benefit(3000, heterogeneity=0, random_state=0)
-    model = skps.BenefitBounds(monotonicity=True).fit(None, data.y, treatment=data.treatment)
+    model = skps.BenefitBounds(monotonicity="increasing").fit(
+        None, data.y, treatment=data.treatment
+    )
     arms = data.y.groupby(data.treatment)
     control, treated = arms.mean()
     expected = (treated - control) / np.array([1, np.inf, treated, 1 - control])
@@ -64,10 +66,21 @@ def test_monotonicity_gives_the_excess_risks():
     assert limits.loc["harm"].tolist() == [0, 0]
 
 
+def test_decreasing_monotonicity_mirrors_increasing():
+    data = skps.datasets.make_benefit(3000, heterogeneity=0, random_state=0)
+    up = skps.BenefitBounds(monotonicity="increasing").fit(None, data.y, treatment=data.treatment)
+    model = skps.BenefitBounds(monotonicity="decreasing")
+    limits = model.fit(None, 1 - data.y, treatment=data.treatment).conf_int()
+    np.testing.assert_allclose(limits.loc["harm"], up.conf_int().loc["benefit"])
+    assert (limits.drop("harm") == 0).all(axis=None)
+    with pytest.warns(skps.MonotonicityWarning, match="never causes the event"):
+        model.fit(None, data.y, treatment=data.treatment)
+
+
 def test_harm_in_a_subgroup_contradicts_monotonicity():
     data = skps.datasets.make_benefit(5000, random_state=0)
     with pytest.warns(skps.MonotonicityWarning, match="never prevents the event"):
-        skps.BenefitBounds(monotonicity=True, **LINEAR).fit(
+        skps.BenefitBounds(monotonicity="increasing", **LINEAR).fit(
             data.X, data.y, treatment=data.treatment
         )
 

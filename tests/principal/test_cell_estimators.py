@@ -61,3 +61,21 @@ def test_copies_in_one_cluster_add_no_information(case):
     thrice = frame.loc[frame.index.repeat(3)]
     after = model.fit(None, **thrice, cluster=thrice.index.to_numpy()).conf_int()
     np.testing.assert_allclose(after, before, atol=0.01)
+
+
+def test_score_without_covariates_prefers_the_law_that_was_fitted(case):
+    model, _, frame = case
+    fitted = model.fit(None, **frame).score(None, **frame)
+    shuffled = frame.assign(y=frame["y"].sample(frac=1, random_state=0).to_numpy())
+    assert model.fit(None, **shuffled).score(None, **frame) < fitted < 0
+
+
+@pytest.mark.parametrize("value", [True, False])
+@pytest.mark.parametrize("name", ["auxiliary", "benefit"])
+def test_monotonicity_is_a_direction(name, value):
+    model, data = CASES[name]
+    roles = {
+        role: data[role] for role in ("treatment", "intermediate", "auxiliary") if role in data
+    }
+    with pytest.raises(skps.InputError, match="'increasing', 'decreasing'"):
+        clone(model).set_params(monotonicity=value).fit(None, data.y, **roles)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from skps.inference import EffectEstimator, Inference, Linearized, Result, pool_repeats
 from skps.inputs import (
@@ -21,19 +20,18 @@ from skps.inputs import (
     warn,
 )
 
-from .._cells import CellEstimator
+from .._cells import CellEstimator, tally
 from .._inequalities import binding_p_value
-from .._strata import FALSE_ALARM
-from ._moments import check_monotonicity, choose_model, level_moments
+from .._strata import DIRECTIONS, FALSE_ALARM
+from ._moments import (
+    BINARY_NAMES,
+    check_monotonicity,
+    choose_direction,
+    choose_model,
+    level_moments,
+)
 from ._profile import Optimum, Profile
 from ._search import fit_moments
-
-_BINARY_NAMES = {
-    (0, 1): "complier",
-    (0, 0): "never_taker",
-    (1, 1): "always_taker",
-    (1, 0): "defier",
-}
 
 
 class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
@@ -60,8 +58,10 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
 
     Parameters
     ----------
-    monotonicity : bool, default=True
-        Assume that the treatment never lowers the intermediate.
+    monotonicity : {"auto", "increasing", "decreasing", None}, default="auto"
+        The one way that the treatment may move the intermediate; by default, as it does on
+        average. The compliers are those it moves. None allows both ways; then the compliers are
+        those whose intermediate it raises.
     n_init : int, default=20
         Starting points, where the intermediate alone does not fix the shares.
     outcome_model, intermediate_model, treatment_model : {"boosting", "forest", "linear"} or model
@@ -99,14 +99,12 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
     True
     """
 
-    monotonicity: bool
-    n_init: int
     _needs = Needs(required=("intermediate", "auxiliary"), intermediate="ordered")
 
     def __init__(
         self,
         *,
-        monotonicity: bool = True,
+        monotonicity: str | None = "auto",
         n_init: int = 20,
         outcome_model: Any = "boosting",
         intermediate_model: Any = "boosting",
@@ -119,28 +117,41 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
         random_state: Seed = None,
         verbose: bool = False,
     ) -> None:
-        self._store(locals())
+        self.monotonicity = monotonicity
+        self.n_init = n_init
+        self.outcome_model = outcome_model
+        self.intermediate_model = intermediate_model
+        self.treatment_model = treatment_model
+        self.cv = cv
+        self.n_repeats = n_repeats
+        self.clip = clip
+        self.control = control
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fit(self, study: Study) -> None:
-        check_option("monotonicity", self.monotonicity, (True, False))
+        check_option("monotonicity", self.monotonicity, (*DIRECTIONS, None))
         check_number("n_init", self.n_init, 1, integer=True)
-        model = choose_model(study, self.monotonicity)
+        cells = np.argwhere(tally(study).any(axis=0))
         center = float(np.average(study.y, weights=study.weights))
         unit = float(np.average((study.y - center) ** 2, weights=study.weights)) ** 0.5
         moments = pool_repeats(
-            [level_moments(study, law, model.cells, center, unit) for law in self._laws(study)]
+            [level_moments(study, law, cells, center, unit) for law in self._laws(study)]
         )
-        if self.monotonicity:
-            check_monotonicity(study, model, moments)
+        direction = choose_direction(study, cells, moments, self.monotonicity)
+        model = choose_model(study, cells, direction)
+        if direction:
+            check_monotonicity(study, model, moments, direction)
         y = (study.y - center) / unit
         distance, modes = fit_moments(study, model, moments, y, self.n_init, self._seed)
         self._optimum = Optimum(distance, modes, float(moments.df))
-        self._unit, self._names = unit, _stratum_names(study, model.strata)
+        self._unit, self._names = unit, _stratum_names(study, model.strata, direction)
 
         profile = self._profile(np.eye(len(self._names)))
         self._result = Result(self._names, profile, {"strength": profile.strength})
         shares, means = model.split(self._optimum.modes[0][0])
-        self._shares = Result(self._names, _share_profile(study, self._optimum, shares))
+        self.strata_ = Result(self._names, _share_profile(study, self._optimum, shares)).summary()
         shares = shares / shares.sum(axis=1, keepdims=True)
         self.shares_ = pd.DataFrame(shares, list(study.labels("auxiliary")), self._names)
         self.means_ = pd.DataFrame(center + unit * means.T, self._names, self.treatment_levels_)
@@ -154,12 +165,6 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
                 WeakIdentificationWarning,
             )
 
-    @property
-    def strata_(self) -> pd.DataFrame:
-        """The strata's overall shares, in the shape of ``summary``."""
-        check_is_fitted(self)
-        return self._shares.summary()
-
     def _profile(self, weights: Array) -> Profile:
         """Profile sums of the effects, with a row of ``weights`` for each."""
         distance = self._optimum.distance
@@ -171,10 +176,10 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
         return self._profile(np.array([[weights.get(name, 0.0) for name in self._names]]))
 
 
-def _stratum_names(study: Study, strata: Array) -> list[str]:
+def _stratum_names(study: Study, strata: Array, direction: int) -> list[str]:
     labels = study.labels("intermediate")
     if len(labels) == 2:
-        return [_BINARY_NAMES[control, treated] for control, treated in strata]
+        return [BINARY_NAMES[tuple(pair)] for pair in strata[:, :: direction or 1]]
     return [f"{labels[control]} to {labels[treated]}" for control, treated in strata]
 
 

@@ -12,25 +12,41 @@ from .._cells import CellLaw, tally
 from .._strata import FALSE_ALARM
 from ._model import MomentModel
 
+BINARY_NAMES = {
+    (0, 1): "complier",
+    (0, 0): "never_taker",
+    (1, 1): "always_taker",
+    (1, 0): "defier",
+}
 _MOST_PARAMETERS = 300
 
 
-def choose_model(study: Study, monotonicity: bool) -> MomentModel:
+def choose_direction(study: Study, cells: Array, moments: Wald, monotonicity: str | None) -> int:
+    """Return 1 if the treatment may only raise the intermediate, −1 if only lower it, else 0."""
+    if monotonicity != "auto":
+        return {"increasing": 1, "decreasing": -1, None: 0}[monotonicity]
+    z, s = cells.T
+    chances = moments.center.reshape(-1, 2, len(cells))[:, 0]
+    return (
+        1 if np.bincount(study.auxiliary, study.weights) @ chances @ (s * (2 * z - 1)) >= 0 else -1
+    )
+
+
+def choose_model(study: Study, cells: Array, direction: int) -> MomentModel:
     """List the strata that the occupied cells allow, and refuse too few or too many levels."""
     counts = tally(study).sum(axis=0)
-    cells = np.argwhere(counts > 0)
-    pairs = np.outer(*(counts > 0))
-    strata = np.argwhere(np.triu(pairs) if monotonicity else pairs)
+    strata = np.argwhere(np.outer(*(counts > 0)))
+    strata = strata[direction * (strata[:, 1] - strata[:, 0]) >= 0]
     if counts.shape[1] == 2:
-        order = [(0, 1), (0, 0), (1, 1), (1, 0)]
+        order = [pair[:: direction or 1] for pair in BINARY_NAMES]
         strata = np.array(sorted(map(tuple, strata), key=order.index)).reshape(-1, 2)
     model = MomentModel(strata, cells, len(study.labels("auxiliary")))
     for z, s in cells[~model.incidence.any(axis=1)]:
         raise NotIdentifiedError(
-            f"No stratum with S(1) ≥ S(0) can produce the {counts[z, s]:,} rows of arm "
-            f"{study.labels('treatment')[z]!r} with intermediate "
-            f"{study.labels('intermediate')[s]!r}. If the treatment lowers the intermediate, "
-            "reverse its order; otherwise give monotonicity=False."
+            f"No stratum with S(1) {'≥' if direction > 0 else '≤'} S(0) can produce the "
+            f"{counts[z, s]:,} rows of arm {study.labels('treatment')[z]!r} with intermediate "
+            f"{study.labels('intermediate')[s]!r}. Check control= and the order of the levels, or "
+            "give monotonicity=None."
         )
     if model.n_shares > _MOST_PARAMETERS:
         raise InputError(
@@ -45,7 +61,7 @@ def choose_model(study: Study, monotonicity: bool) -> MomentModel:
         raise NotIdentifiedError(
             f"auxiliary has too few levels: it has {model.n_levels}, and these {len(strata)} "
             f"strata {need} (the rank condition). Give more levels or trials, merge levels of "
-            f"intermediate{'' if monotonicity else ', or give monotonicity=True'}."
+            f"intermediate{'' if direction else ', or assume monotonicity'}."
         )
     return model
 
@@ -85,17 +101,18 @@ def _check_clusters(study: Study, mass: Array, per_level: int) -> None:
         )
 
 
-def check_monotonicity(study: Study, model: MomentModel, moments: Wald) -> None:
-    """Warn if, in some level, the treatment makes low values of the intermediate commoner."""
+def check_monotonicity(study: Study, model: MomentModel, moments: Wald, direction: int) -> None:
+    """Warn if, in some level, the treatment shifts the intermediate against ``direction``."""
     z, s = model.cells.T
-    below = (s <= np.arange(s.max())[:, None]) * (2 * z - 1)
+    below = (s <= np.arange(s.max())[:, None]) * (2 * z - 1) * direction
     rows = np.kron(np.eye(model.n_levels), np.hstack([below, 0 * below]))
     rise = Wald(rows @ moments.center, rows @ moments.covariance @ rows.T, moments.df)
     against = (rise.center > 1e-9) & (rise.p_value / 2 < FALSE_ALARM / len(rows))
     if count := int(against.reshape(model.n_levels, -1).any(axis=1).sum()):
         warn(
-            f"The treatment lowers intermediate in {count} of the {model.n_levels} levels of "
-            f"auxiliary, such as {study.labels('auxiliary')[against.argmax() // len(below)]!r}. "
-            "Give monotonicity=False, or reverse the order of intermediate if it does so in all.",
+            f"Against monotonicity, the treatment {'lowers' if direction > 0 else 'raises'} "
+            f"intermediate in {count} of the {model.n_levels} levels of auxiliary, such as "
+            f"{study.labels('auxiliary')[against.argmax() // len(below)]!r}. Give "
+            "monotonicity=None, or 'auto' if it does so in all.",
             MonotonicityWarning,
         )

@@ -109,7 +109,6 @@ class DecisionEffect(CellEstimator, EffectEstimator):
     {'safe': False, 'preventable': True, 'risky': True}
     """
 
-    n_bootstrap: int
     _needs = Needs(required=("intermediate",), intermediate="ordered")
 
     def __init__(
@@ -127,7 +126,17 @@ class DecisionEffect(CellEstimator, EffectEstimator):
         random_state: Seed = None,
         verbose: bool = False,
     ) -> None:
-        self._store(locals())
+        self.outcome_model = outcome_model
+        self.intermediate_model = intermediate_model
+        self.treatment_model = treatment_model
+        self.n_bootstrap = n_bootstrap
+        self.cv = cv
+        self.n_repeats = n_repeats
+        self.clip = clip
+        self.control = control
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
 
     def _fit(self, study: Study) -> None:
         event = as_event(study, study.y)
