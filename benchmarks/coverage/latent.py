@@ -36,9 +36,29 @@ def in_clusters(data, n_clusters, seed):
     return {"cluster": rng.integers(n_clusters, size=n)[twice], "sample_weight": weights[twice]}
 
 
-def auxiliary(seed, n=5000, clusters=0, monotonicity="auto", **design):
+def skewed(data, rng):
+    data.y = data.y * rng.lognormal(-0.5, 1, len(data.y))
+    return {}
+
+
+def sampled_on_outcome(data, rng):
+    chance = np.where(data.y > 0.5, 0.9, 0.15)
+    kept = rng.random(len(chance)) < chance
+    data.update({name: data[name][kept] for name in ("y", *ROLES)})
+    return {"sample_weight": 1 / chance[kept]}
+
+
+def uneven_noise(data, rng):
+    """Give one trial ten times the variance of the others."""
+    data.y = data.y + (data.auxiliary == 0) * rng.normal(size=len(data.y))
+    return {}
+
+
+def auxiliary(seed, n=5000, clusters=0, monotonicity="auto", distort=None, **design):
     data = datasets.make_multiple_trials(n, **design, random_state=seed)
     more = in_clusters(data, clusters, seed) if clusters else {}
+    if distort:
+        more |= distort(data, np.random.default_rng([seed, 3]))
     model = skps.AuxiliaryPrincipalEffect(monotonicity=monotonicity)
     fit(model, data, seed, adjust=not design.get("randomized", True), **more)
     rejected = model.fit_test_["p_value"] < 0.05
@@ -134,6 +154,7 @@ APART = [[[40, 30], [22, 8]], [[48, 8], [28, 16]]]
 NULL = [[[45, 25], [20, 10]]] * 2
 ORDINAL = [[[30, 20], [15, 10], [20, 5]], [[38, 8], [12, 4], [26, 12]]]
 RARE = [[[700, 30], [266, 4]], [[740, 20], [232, 8]]]
+TEN_NORMAL = {"n_trials": 10, "binary": False}
 DEFIERS = {"design": "defiers", "monotonicity": None}
 
 DESIGNS = {
@@ -147,6 +168,11 @@ DESIGNS = {
     "auxiliary weak": partial(auxiliary, separation=0.15, n_trials=10, binary=False),
     "auxiliary small trials": partial(auxiliary, n=2000, n_trials=20),
     "auxiliary 80 clusters": partial(auxiliary, clusters=80),
+    "auxiliary skewed": partial(auxiliary, n=2000, distort=skewed, **TEN_NORMAL),
+    "auxiliary informative weights": partial(
+        auxiliary, n=4000, distort=sampled_on_outcome, **TEN_NORMAL
+    ),
+    "auxiliary one noisy trial": partial(auxiliary, distort=uneven_noise, binary=False),
     "auxiliary confounded": partial(auxiliary, n=3000, n_trials=3, randomized=False),
     "surrogate paradox": partial(surrogate, n=50_000, paradox=True),
     "surrogate sound": partial(surrogate, n=50_000, paradox=False),

@@ -48,6 +48,21 @@ def test_covariates_remove_confounding():
     np.testing.assert_allclose(adjusted.effect(), data.truth, atol=0.025)
 
 
+def test_many_small_trials_with_a_skewed_outcome_give_unbiased_means():
+    data = make_multiple_trials(6000, n_trials=30, binary=False, random_state=0)
+    y = np.random.default_rng(0).lognormal(-0.5, 1, 6000)
+    model = estimate(data, y=y)
+    mean = model.strata_["estimate"] @ model.means_.mean(axis=1)
+    assert mean == pytest.approx(y.mean(), abs=0.02)
+
+
+def test_a_noisy_trial_gets_little_weight():
+    data = make_multiple_trials(5000, binary=False, random_state=0)
+    noise = (data.auxiliary == 0) * np.random.default_rng(1).normal(size=5000)
+    errors = [estimate(data, y=y).summary()["std_error"] for y in (data.y, data.y + noise)]
+    assert (errors[1] < 1.4 * errors[0]).all()
+
+
 def test_one_sided_binary_case_solves_two_equations():
     data = make_multiple_trials(4000, design="one_sided", n_trials=2, binary=False, random_state=0)
     treated, s, y, w = data.treatment == 1, data.intermediate, data.y, data.auxiliary

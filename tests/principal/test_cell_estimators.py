@@ -63,6 +63,7 @@ def test_copies_in_one_cluster_add_no_information(case):
     np.testing.assert_allclose(after, before, atol=0.01)
 
 
+@pytest.mark.filterwarnings("ignore::skps.WeakIdentificationWarning")
 def test_score_without_covariates_prefers_the_law_that_was_fitted(case):
     model, _, frame = case
     fitted = model.fit(None, **frame).score(None, **frame)

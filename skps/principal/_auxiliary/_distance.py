@@ -40,11 +40,15 @@ def box_step(hessian: Array, gradient: Array, low: Array, high: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Distance:
-    """The squared distance ‖whitener·(moments − observed)‖², over shares and means in a box."""
+    """The squared distance ‖whitener·(moments − observed)‖², over shares and means in a box.
+
+    ``scatter`` is the covariance of the whitened moments: the identity, if the weights are ideal.
+    """
 
     model: MomentModel
     observed: Array
     whitener: Array
+    scatter: Array
     low: Array
     high: Array
 
@@ -96,6 +100,21 @@ class Distance:
                 break
             damping = max(damping / (10 if gain > 0.6 * promised else 1), 1e-3)
         return x, float(value)
+
+    def misfit(self, x: Array, value: float) -> tuple[float, int]:
+        """Rescale and shift a minimum to the mean and variance of χ², and return it with its df."""
+        model = self.model
+        # A parameter held at the edge of its range frees a moment.
+        free = (x > self.low + 1e-9) & (x < self.high - 1e-9)
+        balance = np.r_[2 * model.cells[:, 0] - 1, np.zeros(len(model.cells))]
+        constant = np.linalg.solve(self.whitener.T, np.kron(np.eye(model.n_levels), balance).T)
+        fitted = np.hstack([self.jacobian(x)[:, free], constant])
+        spare = np.linalg.qr(fitted, mode="complete")[0][:, fitted.shape[1] :]
+        df = spare.shape[1]
+        if df == 0:
+            return value, 0
+        scatter = spare.T @ self.scatter @ spare
+        return max(df + (value - scatter.trace()) * (df / (scatter**2).sum()) ** 0.5, 0.0), df
 
     def noise(self, x: Array) -> Array:
         """Return the information on the means that sampling error in the shares would mimic."""

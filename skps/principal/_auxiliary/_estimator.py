@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtrc
 
 from skps.inference import EffectEstimator, Inference, Linearized, Result, pool_repeats
 from skps.inputs import (
@@ -21,7 +22,6 @@ from skps.inputs import (
 )
 
 from .._cells import CellEstimator, tally
-from .._inequalities import binding_p_value
 from .._strata import DIRECTIONS, FALSE_ALARM
 from ._moments import (
     BINARY_NAMES,
@@ -45,7 +45,7 @@ class AuxiliaryPrincipalEffect(CellEstimator, EffectEstimator):
 
         P(S = s | z, l) = Σ π_ul   and   E[Y·1{S = s} | z, l] = Σ π_ul δ_zu,
 
-    over the strata with S(z) = s. These are solved by efficient minimum distance, with means
+    over the strata with S(z) = s. These are solved by weighted minimum distance, with means
     within the outcome's range and shares nonnegative up to sampling error. The mixtures must
     differ enough between the levels (the rank condition). A binary intermediate needs two levels
     with monotonicity and three without; one that is constant under control needs as many as it
@@ -192,11 +192,9 @@ def _share_profile(study: Study, optimum: Optimum, shares: Array) -> Profile:
 
 
 def _test_fit(optimum: Optimum) -> pd.Series:
-    distance, (x, statistic) = optimum.distance, optimum.modes[0]
-    # A parameter held at the edge of its range frees a moment.
-    free = (x > distance.low + 1e-9) & (x < distance.high - 1e-9)
-    df = distance.model.n_spare + int((~free).sum())
-    p_value = binding_p_value(statistic, df, optimum.df) if df else np.nan
+    distance = optimum.distance
+    statistic, df = distance.misfit(*optimum.modes[0])
+    p_value = float(fdtrc(df, optimum.df, statistic / df)) if df else np.nan
     if p_value < FALSE_ALARM:
         warn(
             f"One set of stratum means does not fit all {distance.model.n_levels} levels of "

@@ -25,7 +25,7 @@ _TAILS, _MASSES = ((_NODES + 1) / 2) ** 4, 2 * _WEIGHTS * ((_NODES + 1) / 2) ** 
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """The distance's local minima, best first, and the degrees of freedom of its weights."""
+    """The distance's local minima, best first, and the degrees of freedom of its scatter."""
 
     distance: Distance
     modes: list[tuple[Array, float]]
@@ -40,11 +40,6 @@ class Optimum:
     def noise(self) -> Array:
         """The information on the means that is only sampling error."""
         return self.distance.noise(self.modes[0][0])
-
-    @property
-    def inflation(self) -> float:
-        """What estimating the weights adds to a variance (Hwang and Sun 2018)."""
-        return (self.df + self.modes[0][1]) / (self.df - self.distance.model.n_spare)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +60,13 @@ class Profile:
         return ((self.rows @ self.optimum.covariance) * self.rows).sum(axis=1) + self.slack**2
 
     @cached_property
+    def _inflation(self) -> Array:
+        """Each estimand's sandwich variance, over the one that the weights imply."""
+        distance, best = self.optimum.distance, self.optimum.modes[0][0]
+        pull = self.rows @ self.optimum.covariance @ distance.jacobian(best).T
+        return 1 + ((pull @ distance.scatter - pull) * pull).sum(axis=1) / self._variance
+
+    @cached_property
     def strength(self) -> Array:
         """Each estimand's information over that from noise, like a first-stage F statistic."""
         pull = (self.rows @ self.optimum.covariance)[:, self.optimum.distance.model.n_shares :]
@@ -80,14 +82,14 @@ class Profile:
     @property
     def std_error(self) -> Array:
         """Delta-method standard errors, which the intervals do not use."""
-        return self.unit * np.sqrt(self._variance * self.optimum.inflation)
+        return self.unit * np.sqrt(self._variance * self._inflation)
 
     def _tail(self, j: int, rise: float) -> float:
         n_spare = self.optimum.distance.model.n_spare
-        rise = max(rise, 1e-300) / self.optimum.inflation
+        rise = max(rise, 1e-300) / self._inflation[j]
         spare = chdtri(n_spare, _TAILS) if n_spare else np.zeros(len(_TAILS))
         left = rise * (1 - spare / (rise + self.strength[j] * (n_spare + 1))).clip(0)
-        return min(float(_MASSES @ stdtr(self.optimum.df - n_spare, -np.sqrt(left))) * 2, 1.0)
+        return min(float(_MASSES @ stdtr(self.optimum.df, -np.sqrt(left))) * 2, 1.0)
 
     def _rise(self, j: int, value: float, visited: list[Array]) -> float:
         """Hold an estimand at a value, starting from the nearest point visited."""
