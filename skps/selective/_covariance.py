@@ -6,6 +6,9 @@ least squares. That lasso leaves up to c standard deviations of each score unfit
 the variance of a column carried by ν units by up to about c²/ν: what turns Student's tail at the
 threshold into a normal one. A column cannot reach the threshold on fewer than c² units, and the
 pilot exists however many columns there are.
+
+With a rare or long-tailed outcome it is a few events that carry a column, and a column that happens
+to have none looks precise. Its variance is then raised toward the pooled one.
 """
 
 from dataclasses import dataclass
@@ -15,7 +18,7 @@ import numpy as np
 from scipy.linalg import lstsq
 from scipy.special import ndtri
 
-from skps.inference import cluster_sums
+from skps.inference import cluster_sums, satterthwaite_df
 from skps.inputs import Array
 
 from ._path import solve_lasso
@@ -24,6 +27,8 @@ from ._sums import Block, Regression, Sums, Total
 _MAX_PASSES = 12
 # The fewest residual degrees of freedom at which least squares gives σ.
 _ENOUGH_DF = 50
+# With this many expected events or fewer, a column's variance is at least the pooled one.
+_FEW_EVENTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,26 +92,41 @@ def _residual_variance(regression: Regression) -> tuple[float, float]:
 
 def _sandwich_sums(regression: Regression, coef: Array, first: bool, block: Block) -> Sums:
     design = regression.standardize(block.design)
-    residual = block.weights * (block.y - design @ coef)
-    totals = cluster_sums(design * residual[:, None], block.cluster)
+    residual = block.y - design @ coef
+    totals = cluster_sums(design * (block.weights * residual)[:, None], block.cluster)
     sums = {"sandwich": totals.T @ totals}
     if not first:
         return sums
-    shares = cluster_sums(design**2 * block.weights[:, None], block.cluster)
+    row_shares = design**2 * block.weights[:, None]
+    shares = cluster_sums(row_shares, block.cluster)
     free = totals[:, : regression.n_free] ** 2 / (1 - shares[:, : regression.n_free]).clip(1e-12)
     # A unit that carries much of a column may have a small residual by luck, so it is also given
     # some of the pooled variance: all of it from a quarter of the column up.
     pooled = np.minimum(4 * shares.max(axis=1, initial=0), 1)
-    design *= (block.weights * (pooled if block.cluster is None else pooled[block.cluster]))[
-        :, None
-    ]
+    if block.cluster is not None:
+        pooled = pooled[block.cluster]
+    design *= (block.weights * pooled)[:, None]
     return sums | {
         "cushion": design.T @ design,
         "concentration": np.einsum("ij,ij->j", shares, shares),
+        "row_concentration": np.einsum("ij,ij->j", row_shares, row_shares),
+        "spread": block.weights @ row_shares,
+        "fourth": block.weights @ (residual**2) ** 2,
         "free_variance": free.sum(),
         "free_squares": (free**2).sum(),
         "units": len(totals),
     }
+
+
+def _pooled_share(regression: Regression, null: Sums) -> Array:
+    """Return how far each variance is raised toward the pooled one: not at all for normal errors.
+
+    The excess kurtosis of a rare event is about the number of rows for each event, and the
+    concentration is one over the number of rows that carry the column.
+    """
+    square = regression.mean_square(_null_fit(regression))
+    excess = null["fourth"] / regression.weight / max(square**2, 1e-300) - 3
+    return np.clip(_FEW_EVENTS * excess * null["row_concentration"], 0, 1)
 
 
 def _robust(regression: Regression, total: Total) -> ScoreCovariance:
@@ -125,12 +145,12 @@ def _robust(regression: Regression, total: Total) -> ScoreCovariance:
         surplus = (before / np.diag(matrix) - 1) * null["concentration"]
         if _threshold(regression) ** 2 * surplus[fitted].sum() < 0.05:
             break
+    pooled, share = regression.mean_square(coef) * null["spread"], _pooled_share(regression, null)
+    matrix += np.diag(share * np.maximum(pooled - np.diag(matrix), 0))
     if not free:
         return ScoreCovariance(matrix, np.nan, np.nan)
-    # Satterthwaite's degrees of freedom, as for every other average.
-    units, variance = null["units"], null["free_variance"]
-    excess = null["free_squares"] / max(variance**2, 1e-300) - 1 / units
-    df = float(np.clip(2 / max(excess, 1e-300), 1, max(units - 1, 1)))
+    variance = null["free_variance"]
+    df = float(satterthwaite_df(variance, null["free_squares"], null["units"]))
     # The pivot has no degrees of freedom, so the free column's are paid for in variance.
     matrix[0, 0] *= 1 + 4 / df
-    return ScoreCovariance(matrix, variance, df)
+    return ScoreCovariance(matrix, variance + share[0] * max(pooled[0] - variance, 0), df)
