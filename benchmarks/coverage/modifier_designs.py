@@ -73,25 +73,35 @@ def binary_outcome(seed, intercept=-0.5):
     return replace(sample, y=y, baseline=control, effect=treated - control)
 
 
-def rare_dummies(seed, interactions=False, null=False):
+def rare_dummies(seed, interactions=False):
     """Three normal covariates and 24 dummies (9 with interactions), each in 1% of the rows."""
     rng = _noise(seed)
     x = np.hstack(
         [rng.normal(size=(1000, 3)), rng.random((1000, 9 if interactions else 24)) < 0.01]
     )
-    effect = np.ones(1000) if null else 1 + x[:, [0, 3, 4, 5, 6]] @ [0.4, 4, -3, 3, 2]
-    if interactions and not null:
+    effect = 1 + x[:, [0, 3, 4, 5, 6]] @ [0.4, 4, -3, 3, 2]
+    if interactions:
         effect += 3 * x[:, 0] * x[:, 7]
     return replace(_build(x, rng, effect), options={"interactions": interactions})
 
 
-def clustered(seed, n_clusters, by_cluster=False, null=False):
+def rare_events(seed):
+    """A trial that treats a fifth, with a 5% risk and eight dummies in a fifth of the rows."""
+    rng = _noise(seed)
+    X = pd.DataFrame(1.0 * (rng.random((1000, 8)) < 0.2)).add_prefix("x")
+    chance, risk, effect = np.full(1000, 0.2), np.full(1000, 0.05), 0.12 * X["x0"].to_numpy()
+    treatment = 1.0 * (rng.random(1000) < chance)
+    y = 1.0 * (rng.random(1000) < risk + treatment * effect)
+    return Sample(X, y, treatment, effect, chance, risk, roles={"propensity": chance})
+
+
+def clustered(seed, n_clusters, by_cluster=False):
     """Every third covariate belongs to the cluster, which has its own level and effect."""
     rng = _noise(seed)
     cluster = np.arange(1000) % n_clusters
     x = rng.normal(size=(1000, 27))
     x[:, 2::3] = rng.normal(size=(n_clusters, 9))[cluster]
-    effect, assigned = np.ones(1000) if null else _slopes(x) + 0.5 * x[:, 2], {}
+    effect, assigned = _slopes(x) + 0.5 * x[:, 2], {}
     if by_cluster:
         arms = 1.0 * (rng.permutation(n_clusters) % 2)
         assigned = {"treatment": arms[cluster], "propensity": np.full(1000, 0.5)}
@@ -102,11 +112,11 @@ def clustered(seed, n_clusters, by_cluster=False, null=False):
     )
 
 
-def heavy_tails(seed, null=False):
+def heavy_tails(seed):
     """Log-normal covariates, and errors from Student's t on 4 degrees of freedom."""
     rng = _noise(seed)
     x = (rng.lognormal(size=(1000, 27)) - 1.65) / 2.16
-    sample = _build(x, rng, np.ones(1000) if null else 2 * _slopes(x) - 1)
+    sample = _build(x, rng, 2 * _slopes(x) - 1)
     return sample.with_noise(rng.standard_t(4, 1000) / np.sqrt(2))
 
 
@@ -130,15 +140,16 @@ DESIGNS = {
     "linear-5000": (large, 340),
     "nonlinear-5000": (partial(large, confounding="nonlinear"), 340),
     "unequal-variances": (unequal_variances, 370),
-    "binary-outcome": (binary_outcome, 350),
+    "binary-outcome": (binary_outcome, 390),
     "correlated": (partial(plain, correlation=0.7, slopes=(0.5, 0, 0, -0.4, 0, 0, 0.35)), 360),
-    "rare-dummies": (rare_dummies, 460),
-    "rare-interactions": (partial(rare_dummies, interactions=True), 640),
-    "20-clusters": (partial(clustered, n_clusters=20), 460),
+    "rare-dummies": (rare_dummies, 480),
+    "rare-interactions": (partial(rare_dummies, interactions=True), 670),
+    "20-clusters": (partial(clustered, n_clusters=20), 500),
     "200-clusters": (partial(clustered, n_clusters=200), 340),
-    "no-modifiers": (partial(plain, n_features=8, slopes=()), 2000),
+    "no-modifiers": (partial(plain, slopes=()), 560),
     "20-clusters-assigned": (partial(clustered, n_clusters=20, by_cluster=True), 200),
     "rare-outcome": (partial(binary_outcome, intercept=-3.7), 200),
+    "rare-events": (rare_events, 400),
     "heavy-tails": (heavy_tails, 200),
     "weighted-dose": (weighted_dose, 200),
 }

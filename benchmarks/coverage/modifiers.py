@@ -1,8 +1,10 @@
 """Coverage, length and discoveries of RLearner's intervals, beside those of other methods."""
 
+import os
 import tempfile
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,7 +26,7 @@ VARIANTS = {
     "randomization=0.25": {"randomization": 0.25},
     "homoskedastic": {"cov_type": "homoskedastic"},
 }
-SEARCH_RUNS = 150
+SEARCH_RUNS = 80
 
 
 def records(what, names, lower, upper, truth):
@@ -78,10 +80,24 @@ def least_squares(what, sample, outcome_mean, treatment_mean, models):
     return rows
 
 
+def default_means(sample, seed):
+    study = read_study(sample.X, sample.y, {"treatment": sample.treatment}, NEEDS)
+    return conditional_means(study, skps.RLearner().get_params(), draw_seed(seed))
+
+
+def in_quarters(sample, seed):
+    """Add the selections among each quarter of the covariates, since a null fit selects little."""
+    means = default_means(sample, seed)
+    rows = every_interval(fit_given(sample, *means, random_state=seed), sample)
+    for start in range(4):
+        model = fit_given(sample, *means, modifiers=sample.X.columns[start::4], random_state=seed)
+        rows += slopes("modifiers, in quarters", model, sample)
+    return rows
+
+
 def compare(sample, seed):
     """Run every method on the nuisances of a default fit, which are fitted once."""
-    study = read_study(sample.X, sample.y, {"treatment": sample.treatment}, NEEDS)
-    means = np.array(conditional_means(study, skps.RLearner().get_params(), draw_seed(seed)))
+    means = default_means(sample, seed)
     model = fit_given(sample, *means, random_state=seed)
     rows = every_interval(model, sample) + slopes("naive", model, sample, "naive_")
     for what, settings in VARIANTS.items():
@@ -101,6 +117,8 @@ def run(name, seed):
     sample = DESIGNS[name][0](seed)
     if name in COMPARED:
         return compare(sample, seed)
+    if name == "no-modifiers":
+        return in_quarters(sample, seed)
     model = skps.RLearner(random_state=seed, **sample.options)
     model.fit(sample.X, sample.y, treatment=sample.treatment, **sample.roles)
     return every_interval(model, sample)
@@ -130,11 +148,31 @@ def discoveries(rows, runs):
     return pd.DataFrame(figures).round(2)
 
 
+def nhanes(seed):
+    """Repeat the analysis of Zhao (2021). Needs the data that SKPS_EVALUATION_DATA names."""
+    data = pd.read_csv(Path(os.environ["SKPS_EVALUATION_DATA"], "data", "nhanes_crp.csv.gz"))
+    rows = []
+    with tempfile.TemporaryDirectory() as cache:
+        for settings in ({}, {"randomization": 0.25}, {"interactions": True}):
+            model = skps.RLearner(
+                reference={"gender": "Male"}, memory=cache, random_state=seed, **settings
+            ).fit(data.loc[:, "gender":], data["log2_crp"], treatment=data["obese"])
+            found = model.summary()["p_value"] < 0.05
+            found = found.reindex(["gender=Female", "age", "stroke", "gout"], fill_value=False)
+            agrees = found.tolist() == [True, True, False, False]
+            rows.append({"options": str(settings), **found, "agrees": agrees})
+    return rows
+
+
 def main():
     arguments = options(__doc__, runs=None)
     jobs = {name: (partial(run, name), runs) for name, (_, runs) in DESIGNS.items()}
     jobs["grid-search"] = (search, SEARCH_RUNS)
     for name in arguments.only or jobs:
+        if name == "nhanes":
+            rows = repeat(nhanes, arguments.runs or 20, arguments.jobs).drop(columns="seed")
+            print(f"\nnhanes, share of seeds\n{rows.groupby('options').mean().to_string()}")
+            continue
         function, runs = jobs[name][0], arguments.runs or jobs[name][1]
         rows = repeat(function, runs, arguments.jobs)
         table = coverage(rows, "what")

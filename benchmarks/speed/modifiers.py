@@ -60,11 +60,9 @@ def row_by_row(job):
     return [model.conf_int(X[i : i + 1]) for i in range(len(X))]
 
 
-def search(data, memory=None):
+def search(data, memory=None, penalties=(0.7, 0.9, 1.1, 1.3, 1.5)):
     model = skps.RLearner(memory=memory, random_state=0)
-    grid = GridSearchCV(
-        model, {"penalty": [0.7, 0.9, 1.1, 1.5]}, cv=skps.StudyKFold(3, random_state=0)
-    )
+    grid = GridSearchCV(model, {"penalty": penalties}, cv=skps.StudyKFold(3, random_state=0))
     return grid.fit(data.X, skps.make_target(data.y, treatment=data.treatment))
 
 
@@ -114,11 +112,11 @@ CASES = [
         100,
     ),
     Case(
-        "RLearner search over penalty",
-        (1_000, 10_000, 100_000),
+        "RLearner search over 5 penalties",
+        (1_000, 5_000, 50_000),
         simulate,
         cached_search,
-        {"without memory": search},
+        {"without memory": search, "one penalty": partial(search, penalties=[1.1])},
     ),
     Case(
         "lasso_inference, p = 27",
@@ -141,13 +139,15 @@ def main():
     import econml.dml  # noqa: F401 (so that the import is not timed)
 
     warnings.simplefilter("ignore")
-    data, new = simulate(10_000), simulate(10_000, random_state=1)
-    for name, run in {"skps": ours, **ECONML}.items():
-        start = time.process_time()
-        model = run(data)
-        seconds = time.process_time() - start
-        error = np.sqrt(np.mean((model.effect(new.X) - new.truth.effect) ** 2))
-        print(f"{name:18} {seconds:6.2f} s   RMSE {error:.3f}", flush=True)
+    new = simulate(10_000, random_state=1)
+    for seed in (0, 2, 3):
+        data = simulate(10_000, random_state=seed)
+        for name, run in {"skps": ours, **ECONML}.items():
+            start = time.process_time()
+            model = run(data)
+            seconds = time.process_time() - start
+            error = np.sqrt(np.mean((model.effect(new.X) - new.truth.effect) ** 2))
+            print(f"data {seed}  {name:18} {seconds:6.2f} s   RMSE {error:.3f}", flush=True)
 
 
 if __name__ == "__main__":
