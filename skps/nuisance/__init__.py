@@ -12,6 +12,7 @@ from ._glm import (
     weighted_gram,
 )
 from ._learners import BoostingLearner, ForestLearner, LinearLearner
+from ._logit import LogitError
 from ._nuisance import Nuisance
 from ._overlap import Propensity, check_predictability, clip_floors, warn_of_overlap
 from ._scoring import NuisanceScore
@@ -24,6 +25,7 @@ __all__ = [
     "ForestLearner",
     "GLMFit",
     "LinearLearner",
+    "LogitError",
     "Nuisance",
     "NuisanceScore",
     "Propensity",

@@ -1,13 +1,12 @@
 """Inverse-probability means of the two arms, with influence functions."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from skps.inference import Linearized, cluster_sums
 from skps.inputs import Array, Study
-from skps.nuisance import CrossFitter, LinearLearner, Propensity, resolve_learner, weighted_gram
+from skps.nuisance import CrossFitter, LinearLearner, LogitError, resolve_learner
 
 
 def is_linear(name: str, model: Any) -> bool:
@@ -28,28 +27,6 @@ def own_inverse(study: Study, propensity: Array) -> Array:
     return 1 / propensity[np.arange(len(study)), study.treatment]
 
 
-@dataclass(frozen=True, eq=False)
-class FittedLogit:
-    """What is needed to allow for the propensity being a logit fitted to the same rows."""
-
-    design: Array
-    residual: Array
-    unclipped: Array
-    inverse_information: Array
-
-    @classmethod
-    def of(cls, study: Study, propensity: Propensity) -> "FittedLogit":
-        design, chance = study.design, propensity.unclipped[:, 1]
-        information = weighted_gram(design, (study.weights * chance * (1 - chance))[None])[0]
-        inverse = np.linalg.pinv(information, rcond=1e-10, hermitian=True)
-        return cls(design, study.treatment - chance, study.weights * ~propensity.clipped, inverse)
-
-    def project(self, influence: Array) -> Array:
-        """Return the part of an influence function that fitting the logit removes."""
-        slope = self.design.T @ (influence * (self.unclipped * self.residual)[:, None])
-        return self.residual[:, None] * (self.design @ (self.inverse_information @ slope))
-
-
 class ArmWeights:
     """Weights that make each arm stand for the whole sample.
 
@@ -58,11 +35,16 @@ class ArmWeights:
     study : Study
     inverse : ndarray of shape (n,)
         The inverse of each row's probability of its own arm, up to a factor for each arm.
-    logit : FittedLogit, optional
+    logit : LogitError, optional
+        Given if the probabilities come from a logit fitted to these rows.
+    clipped : ndarray of shape (n,), optional
+        The rows whose weights that logit does not move.
     """
 
-    def __init__(self, study: Study, inverse: Array, logit: FittedLogit | None = None) -> None:
-        self.study, self.logit = study, logit
+    def __init__(
+        self, study: Study, inverse: Array, logit: LogitError | None = None, clipped: Any = False
+    ) -> None:
+        self.study, self.logit, self.clipped = study, logit, clipped
         arm, share = study.treatment, study.weights / len(study)
         self.inverse = inverse / np.bincount(arm, share * inverse)[arm]
         # Residuals are centred within an arm, not overall, which matters with few units in one.
@@ -76,13 +58,17 @@ class ArmWeights:
         """Weight by the known propensity, or else by an estimated one."""
         study, propensity = fitter.study, fitter.propensity(model, clip)
         exact = fitter.folds is None and is_linear("treatment_model", model)
-        logit = FittedLogit.of(study, propensity) if exact and study.propensity is None else None
-        return cls(study, own_inverse(study, propensity.values), logit)
+        estimated = exact and study.propensity is None
+        logit = LogitError.around(study, propensity.unclipped) if estimated else None
+        return cls(study, own_inverse(study, propensity.values), logit, propensity.clipped)
 
     def influence(self, residuals: Array) -> Array:
         """Turn weighted residuals within the arms, of shape (n, k), into influence functions."""
         if self.logit is not None:
-            residuals = residuals - self.logit.project(residuals)
+            # The derivative of log(1/π) in the log odds is π − Z.
+            slopes = -self.logit.residual * np.c_[1 - self.clipped]
+            passed_on = [self.logit.influence(slopes * own[:, None]) for own in residuals.T]
+            residuals = residuals + np.column_stack(passed_on)
         return residuals * self.inflation[:, None]
 
     def means(self, values: Array) -> Linearized:
