@@ -56,7 +56,6 @@ def variants(seed):
             data,
         ),
         "weighting, truncated": (skps.PrincipalScoreWeighting(), dead),
-        "triply robust, truncated": (skps.TriplyRobustPrincipalEffect(), dead),
         "kappa": (skps.ComplierEffect("kappa"), instrument),
         "2sls, randomized": (skps.ComplierEffect("2sls"), trial),
         "wald, randomized": (skps.ComplierEffect("wald"), trial),
@@ -66,6 +65,12 @@ def variants(seed):
         for case, (model, own) in cases.items()
         for row in rows(fit(model, own, seed).summary(), own.truth, case)
     ]
+
+
+def truncated(seed):
+    data = make_principal_strata(1000, randomized=False, truncated=True, random_state=seed)
+    model = fit(skps.TriplyRobustPrincipalEffect(), data, seed)
+    return rows(model.summary(), data.truth, "triply robust, truncated")
 
 
 def robustness(seed):
@@ -115,8 +120,7 @@ def clustered(seed):
     return found
 
 
-def hard(seed):
-    """Curved confounding; and a trial like the flu shot's, with few compliers and rare events."""
+def curved(seed):
     rng = np.random.default_rng(seed)
     found = []
     for estimator, simulate in (
@@ -126,12 +130,17 @@ def hard(seed):
         data = simulate(2000, randomized=False, random_state=seed)
         # The estimator sees a column in which the strongest confounder is quadratic.
         data.X["x1"] = np.sqrt(data.X["x1"] + 1) * rng.choice([-1, 1], 2000)
-        case = f"curved, {estimator.__name__}"
-        found += rows(fit(estimator(), data, seed).summary(), data.truth, case)
+        found += rows(fit(estimator(), data, seed).summary(), data.truth, estimator.__name__)
+    return found
+
+
+def rare(seed):
+    """A trial like the flu shot's, with few compliers and rare events."""
+    rng, found = np.random.default_rng(seed), []
     data = make_noncompliance(2000, complier_share=0.12, random_state=seed)
     data.y = rng.random(2000) < 0.08 + 0.05 * data.X["x1"]
     for estimator in (skps.PrincipalScoreWeighting, skps.TriplyRobustPrincipalEffect):
-        found += rows(fit(estimator(), data, seed).summary(), 0, f"rare, {estimator.__name__}")
+        found += rows(fit(estimator(), data, seed).summary(), 0, estimator.__name__)
     return found
 
 
@@ -149,6 +158,15 @@ def at_the_bound(seed, n=1000, saved=0.1, binary=False, randomized=True):
     return Bunch(X=X, y=np.where(alive, y, np.nan), treatment=z, intermediate=alive, truth=0.0)
 
 
+def at_a_kink(seed, others=0.0):
+    """Under treatment all the saved have the event, and ``others`` of the rest; X is noise."""
+    rng = np.random.default_rng(seed)
+    z, frailty = rng.random(1000) < 0.5, rng.random(1000)
+    y = np.where(z, (frailty > 0.6) | (rng.random(1000) < others), rng.random(1000) < 0.1)
+    X, alive = rng.normal(size=(1000, 2)), frailty < 0.6 + 0.1 * z
+    return Bunch(X=X, y=y, treatment=z, intermediate=alive, truth=others - 0.1)
+
+
 def bounds(seed):
     cases = {
         "saves 10%": (make_truncation(1000, random_state=seed), {}),
@@ -162,6 +180,8 @@ def bounds(seed):
         "at the bound, observational": (at_the_bound(seed, randomized=False), {}),
         "at the bound, binary": (at_the_bound(seed, binary=True), {}),
         "at the bound, binary, at a tie": (at_the_bound(seed, saved=0.4, binary=True), {}),
+        "at the bound, a kink in each group": (at_a_kink(seed), {}),
+        "at the bound, near a kink in each group": (at_a_kink(seed, 0.05), {}),
         "at the bound, dominance": (at_the_bound(seed), {"dominance": "higher"}),
         "no monotonicity": (at_the_bound(seed), {"monotonicity": None}),
     }
@@ -179,10 +199,12 @@ DESIGNS = {
     "triply_robust": partial(defaults, skps.TriplyRobustPrincipalEffect, make_principal_strata),
     "complier": partial(defaults, skps.ComplierEffect, make_noncompliance),
     "variants": variants,
+    "truncated": truncated,
     "robustness": robustness,
     "weak": weak,
     "clustered": clustered,
-    "hard": hard,
+    "curved": curved,
+    "rare": rare,
     "bounds": bounds,
 }
 

@@ -1,6 +1,6 @@
 """Bounds on the effect among those who would survive in either arm."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,12 +31,25 @@ from ._strata import (
     describe_counts,
     warn_of_reversal,
 )
-from ._trimming import Atoms, lower_bound
+from ._trimming import Atoms, End, lower_bound
 
 __all__ = ["SurvivorBounds"]
 
 # Trimming a small sample leaves its bounds too narrow, so a group needs this many in each arm.
 _LEAST_SURVIVORS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class _DebiasedBounds(Bounds):
+    """Limits start from bounds corrected for bias; those shown are the sample's ``sharp`` ones."""
+
+    sharp: Array | None = None
+
+    def bounds(self) -> pd.DataFrame:
+        return pd.DataFrame([self.sharp], self.names, ["lower", "upper"])
+
+    def summary(self, alpha: float = 0.05) -> pd.DataFrame:
+        return super().summary(alpha).assign(**self.bounds().add_suffix("_bound"))
 
 
 class SurvivorBounds(NuisanceScore, BoundsEstimator):
@@ -49,7 +62,8 @@ class SurvivorBounds(NuisanceScore, BoundsEstimator):
     and splitting ties.
 
     ``conf_int`` is the interval of Imbens and Manski, with influence-function errors. It covers
-    the effect wherever it lies within the bounds.
+    the effect wherever it lies within the bounds. Trimming a sample leaves the bounds too narrow on
+    average, most of all for a discrete outcome, so the limits also move out by that bias.
 
     Parameters
     ----------
@@ -163,14 +177,16 @@ class SurvivorBounds(NuisanceScore, BoundsEstimator):
         ends = self._ends(atoms, arms, groups)
         span = np.array([low - high, high - low])
         if ends is None:
-            values, errors, df = span, np.zeros(2), np.inf
+            values, bias, errors, df = span, np.zeros(2), np.zeros(2), np.inf
         else:
-            wald = ends.wald(study)
+            wald = Linearized.stack([ends[0].estimate, -ends[1].estimate]).wald(study)
+            bias = np.array([ends[0].bias, -ends[1].bias])
             values, errors, df = wald.center, wald.std_error, float(np.min(wald.df))
         if self.monotonicity is None and not _some_always_survive(study, survival):
             errors = np.full(2, np.inf if ends else 0)
-        self._result = Bounds(
-            ["always_survivor"], values[:1], values[1:], errors[:1], errors[1:], df, tuple(span)
+        lower, upper = (values - bias)[:, None]
+        self._result = _DebiasedBounds(
+            ["always_survivor"], lower, upper, errors[:1], errors[1:], df, tuple(span), values
         )
 
     def _fitter(self, study: Study, cv: Any) -> CrossFitter:
@@ -228,18 +244,18 @@ class SurvivorBounds(NuisanceScore, BoundsEstimator):
                 warn_of_reversal(study, rows, "The bounds assume one direction within each group.")
         return strata.table(shares)
 
-    def _ends(self, atoms: Atoms, arms: ArmWeights, groups: Array) -> Linearized | None:
-        """Estimate both bounds, or return None if there need be no always-survivors."""
+    def _ends(self, atoms: Atoms, arms: ArmWeights, groups: Array) -> list[End] | None:
+        """Bound the effect and minus the effect from below, unless no one need always survive."""
 
-        def solve(groups: Array, barred: int) -> Linearized | None:
+        def solve(groups: Array, barred: int) -> list[End] | None:
             ends, monotone = [], self.monotonicity is not None
             for sign in (1, -1):
                 trimmed = (-sign != barred, sign != barred)
                 end = lower_bound(atoms, arms, groups, (-sign, sign), trimmed, monotone)
                 if end is None:
                     return None
-                ends.append(end * sign)
-            return Linearized.stack(ends)
+                ends.append(end)
+            return ends
 
         tightened = solve(groups, 0)
         if self.dominance is None:
@@ -248,11 +264,12 @@ class SurvivorBounds(NuisanceScore, BoundsEstimator):
         ranked = solve(0 * groups, 1 if self.dominance == "higher" else -1)
         if ranked is None or tightened is None:
             return tightened
-        both = Linearized.stack([ranked, tightened])
-        ends = both[[2 * both.value[::2].argmax(), 2 * both.value[1::2].argmin() + 1]]
-        if ends.value[0] <= ends.value[1]:
+        pairs = zip(ranked, tightened, strict=True)
+        ends = [max(pair, key=lambda end: end.estimate.value[0]) for pair in pairs]
+        overshoot = ends[0].estimate + ends[1].estimate
+        if overshoot.value[0] <= 0:
             return ends
-        if (ends[0] - ends[1]).wald(arms.study).p_value[0] < FALSE_ALARM:
+        if overshoot.wald(arms.study).p_value[0] < FALSE_ALARM:
             warn(
                 f"The data contradict dominance={self.dominance!r}: its bounds miss those from "
                 f"{groups.max() + 1} groups of X. They are reported untightened; prefer None.",

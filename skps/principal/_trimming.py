@@ -4,16 +4,30 @@ Within a group, let a be the always-survivors' share. Their total outcome in an 
 L(a), the sum over the lowest survivors of that much mass. The lower bound minimises
 Σ_g P(g)·[L₁(a_g) + L₀⁻(a_g)] / Σ_g P(g)·a_g over the shares allowed, where L⁻ is L for minus the
 outcome. Each L is convex and piecewise linear, so the minimum is at knots.
+
+Noise in a, passed through a convex L, makes the estimated bounds too narrow. Near a knot of a
+discrete outcome that bias is as large as the standard error, so the limits must allow for it.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr
 
-from skps.inference import Linearized
+from skps.inference import Linearized, cluster_sums
 from skps.inputs import Array
 
 from ._arms import ArmWeights
+
+# The bias at a lone kink is proportional to the noise. Measured around an estimate, which has that
+# noise already, it appears only √2 − 1 times as large. Along a smooth curve it appears in full.
+_KINK_FACTOR = 1 / (2**0.5 - 1)
+
+
+def kink_bias(distance: Array | float, noise: float) -> Array:
+    """Return E[(d + e)⁺] − d⁺, for a normal error e whose standard deviation is ``noise``."""
+    t = np.abs(distance) / max(noise, 1e-12)
+    return noise * (np.exp(-(t**2) / 2) / np.sqrt(2 * np.pi) - t * ndtr(-t))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +97,7 @@ class Group:
     """The two arms of one group, and the shares of always-survivors that they allow."""
 
     def __init__(self, rows: list[Array], tails: list[Tail], monotone: bool) -> None:
-        self.rows, self.tails = rows, tails
+        self.rows, self.tails, self.monotone = rows, tails, monotone
         most = min(tail.survival for tail in tails)
         least = most if monotone else min(max(sum(t.survival for t in tails) - 1, 0), most)
         inner = [t.knots[(t.knots > least) & (t.knots < most)] for t in tails]
@@ -95,16 +109,62 @@ class Group:
 
     def residuals(self, choice: int, bound: float) -> list[Array]:
         """Return each arm's centred scores for total − bound × share, at the chosen share."""
-        share, source = self.shares[choice], self.sources[choice]
+        share = self.shares[choice]
         if share == 0:
             return [np.zeros(len(rows)) for rows in self.rows]
         slopes, scores = zip(*(tail.linearize(share) for tail in self.tails), strict=True)
         residuals = []
-        for arm, (tail, score) in enumerate(zip(self.tails, scores, strict=True)):
-            moves = tail.alive if source == -1 else tail.below(share) * (source == arm)
+        for tail, score, moves in zip(self.tails, scores, self._share_scores(choice), strict=True):
             score = score + (sum(slopes) - bound) * moves
             residuals.append(score - tail.weights @ score)
         return residuals
+
+    def narrowing(self, choice: int, bound: float, cluster: Array | None) -> float:
+        """Estimate the upward bias of total − bound × share, at the chosen share."""
+        share, source, tails = self.shares[choice], self.sources[choice], self.tails
+        if share == 0:
+            return 0.0
+
+        def noise(scores: list[Array]) -> float:
+            terms = [t.weights * (x - t.weights @ x) for t, x in zip(tails, scores, strict=True)]
+            units = None if cluster is None else cluster[np.concatenate(self.rows)]
+            return float(np.linalg.norm(cluster_sums(np.concatenate(terms), units)))
+
+        bias = 0.0
+        for arm, tail in enumerate(tails):
+            if arm == source or not tail.trimmed or len(tail.levels) == 1:
+                continue
+            distances = share - tail.knots[1:-1]
+            nearest = np.abs(distances).argmin()
+            scores = self._share_scores(choice)
+            scores[arm] = scores[arm] - tail.below(tail.knots[nearest + 1])
+            spread = noise(scores)
+            # A kink stands alone if an atom beside it is wider than the noise.
+            atom = np.diff(tail.knots[nearest : nearest + 3]).max()
+            factor = 1 + (_KINK_FACTOR - 1) * atom / max(atom, spread)
+            bias += factor * float(np.diff(tail.levels) @ kink_bias(distances, spread))
+        if self.monotone:
+            # Trimming whichever arm has more survivors is a kink too, and widens the bounds.
+            jump = sum(tail.linearize(tail.survival)[0] for tail in tails) - bound
+            gap = tails[1].survival - tails[0].survival
+            bias -= jump * float(kink_bias(gap, noise([-tails[0].alive, tails[1].alive])))
+        return bias
+
+    def _share_scores(self, choice: int) -> list[Array]:
+        """Return each arm's per-row scores, whose means add up to the share and a constant."""
+        share, source = self.shares[choice], self.sources[choice]
+        return [
+            tail.alive if source == -1 else tail.below(share) * (source == arm)
+            for arm, tail in enumerate(self.tails)
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class End:
+    """An estimated bound, and how far its confidence limit must move out to undo its bias."""
+
+    estimate: Linearized
+    bias: float
 
 
 def lower_bound(
@@ -114,7 +174,7 @@ def lower_bound(
     signs: tuple[int, int],
     trimmed: tuple[bool, bool],
     monotone: bool,
-) -> Linearized | None:
+) -> End | None:
     """Minimise the always-survivors' mean of signs[0]·Y(0) + signs[1]·Y(1).
 
     Returns None if there need be no always-survivors.
@@ -142,9 +202,11 @@ def lower_bound(
         better = [int(np.argmin(part.totals - bound * part.shares)) for part in parts]
 
     totals, shares = evaluate(choices)
-    within = np.zeros(len(study))
+    within, bias = np.zeros(len(study)), 0.0
     for part, choice, size in zip(parts, choices, sizes, strict=True):
+        bias += size * part.narrowing(choice, bound, study.cluster)
         for own, residual in zip(part.rows, part.residuals(choice, bound), strict=True):
             within[own] = residual * arms.inverse[own] * size * len(study) / mass[own].sum()
     influence = arms.influence(within[:, None]) + (totals - bound * shares)[groups, None]
-    return Linearized(np.array([bound]), influence / (shares @ sizes))
+    share = shares @ sizes
+    return End(Linearized(np.array([bound]), influence / share), max(bias, 0) / share)

@@ -128,6 +128,20 @@ def test_errors_are_the_derivatives_in_the_weights(parameters):
     assert_allclose(table.to_numpy()[0, 2:4], expected, rtol=0.02)
 
 
+def test_limits_cover_at_a_kink_in_every_group():
+    """Only the saved have the event under treatment, so each group is trimmed exactly at a knot."""
+    covered = []
+    for seed in range(100):
+        rng = np.random.default_rng(seed)
+        z, frailty = rng.random(1000) < 0.5, rng.random(1000)
+        y = np.where(z, frailty > 0.6, rng.random(1000) < 0.1)
+        X, alive = rng.integers(4, size=(1000, 1)), frailty < 0.6 + 0.3 * z
+        table = fit({"X": X, "y": y, "treatment": z, "intermediate": alive}).summary()
+        covered.append(table["lower"].item() <= -0.1)
+        assert (table["p_value"].item() < 0.05) == (table["lower"] * table["upper"] > 0).item()
+    assert np.mean(covered) >= 0.92
+
+
 @settings(derandomize=True, deadline=None, max_examples=6)
 @given(seed=st.integers(0, 1000), effect=st.sampled_from([-0.1, 0.0, 0.2]))
 def test_stronger_assumptions_give_nested_bounds(seed, effect):
