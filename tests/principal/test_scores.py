@@ -86,28 +86,56 @@ def test_bootstrap_errors_agree_with_pace(study):
     assert_allclose(errors, expected, rtol=0.15)
 
 
-def ding_lu(data, adjust):
+def test_the_divisor_of_pace_is_biased_by_confounding_and_ours_is_not():
+    data = make_principal_strata(40_000, randomized=False, random_state=5)
+    model = fit(PrincipalScoreWeighting(normalize=False, n_bootstrap=2), data)
+    assert_allclose(model.effect(), data.truth, atol=0.1)
+    z, s, share = data.treatment, data.intermediate, model.strata_["estimate"]["never_taker"]
+    total = np.mean(z * (1 - s) * data.y / data.propensity)
+    assert total / (1 - s[z == 1].mean()) - total / share > 0.5
+
+
+def ding_lu(data, adjust, n_bootstrap=2):
     model = PrincipalScoreWeighting(
-        scores="joint", normalize=False, adjust=adjust, clip=0, n_bootstrap=2
-    )
-    return fit(model, data, propensity=data["treatment"].mean())
+        scores="joint", normalize=False, adjust=adjust, clip=0, n_bootstrap=n_bootstrap
+    ).set_params(random_state=0)
+    return fit(model, data, propensity=round(data["treatment"].mean(), 1))
 
 
 @pytest.mark.parametrize(("name", "keys"), [("flu_shot", "CNA"), ("jobs2", "CN")])
 def test_matches_ding_and_lu(study, name, keys):
     data, values = study(name)
     if name == "flu_shot":
-        neutral, tilted = values["ding_lu"]["exact_mle"]["effects"]
-        ratios = {"treated_ratio": tilted["ep1"], "control_ratio": tilted["ep0"]}
+        neutral, *tilted = values["ding_lu"]["exact_mle"]["effects"]
+        ratios = {"treated_ratio": tilted[0]["ep1"], "control_ratio": tilted[0]["ep0"]}
     else:
-        neutral, tilted = values["ding_lu"][0], values["sensitivity_from_formula"][0]
-        ratios = {"control_ratio": tilted["ep"]}
+        neutral, tilted = values["ding_lu"][0], values["sensitivity_from_formula"]
+        ratios = {"control_ratio": [row["ep"] for row in tilted]}
     model = ding_lu(data, adjust=False)
     assert_allclose(model.effect(), [neutral[f"{k}ACE"] for k in keys], atol=1e-6)
     estimates = model.sensitivity(**ratios)["estimate"]
-    assert_allclose(estimates, [tilted[f"{k}ACE"] for k in keys], atol=1e-6)
+    assert_allclose(estimates, [row[f"{k}ACE"] for row in tilted for k in keys], atol=1e-6)
     adjusted = ding_lu(data, adjust=True).effect()
     assert_allclose(adjusted, [neutral[f"{k}ACE.reg"] for k in keys], atol=1e-6)
+
+
+def test_joint_scores_match_ding_and_lu(study):
+    data, values = study("flu_shot")
+    scores = ding_lu(data, adjust=False).predict_strata(data["X"])
+    expected = values["ding_lu"]["exact_mle"]
+    assert_allclose(scores.mean().iloc[[0, 2, 1]], expected["mean_scores_10_11_00"], atol=1e-6)
+    design = np.c_[np.ones(len(scores)), data["X"]]
+    for kind, code in (("always_taker", "11"), ("never_taker", "00")):
+        log_odds = np.log(scores[kind] / scores["complier"])
+        assert_allclose(log_odds, design @ expected[f"coef_{code}_vs_10"], atol=1e-5)
+
+
+@pytest.mark.parametrize(("adjust", "suffix"), [(False, ""), (True, ".reg")])
+def test_bootstrap_errors_agree_with_ding_and_lu(study, adjust, suffix):
+    data, values = study("jobs2")
+    errors = ding_lu(data, adjust, n_bootstrap=300).summary()["std_error"]
+    expected = [values["ding_lu_bootstrap_se"][f"{k}ACE{suffix}"] for k in "CN"]
+    assert_allclose(errors, expected, rtol=0.15)
 
 
 @pytest.mark.parametrize("wrong", [MODELS[:1], MODELS[1:2], MODELS[2:], MODELS[::2]])

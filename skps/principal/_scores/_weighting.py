@@ -47,7 +47,8 @@ class PrincipalScoreWeighting(PrincipalScoreEstimator):
         scores cannot be negative.
     normalize : bool, default=True
         Whether each cell's weights are rescaled to add up to one. If not, the estimate changes
-        when a constant is added to the outcome.
+        when a constant is added to the outcome. False, with ``scores="joint"`` and a constant known
+        ``propensity``, is the estimator of Ding and Lu.
     adjust : bool, default=False
         Whether to remove chance imbalance by a weighted linear regression in each cell.
     monotonicity : {"auto", "increasing", "decreasing"}, default="auto"

@@ -45,6 +45,17 @@ class Resamples:
         return self.weights * self.inverse
 
     @cached_property
+    def _arm_sizes(self) -> Array:
+        """What an arm's unnormalised totals are divided by, of shape (2, b).
+
+        With a known propensity it is the arm's own weight, as for Ding and Lu; otherwise chance in
+        the arms' sizes would add to the error. An estimated propensity absorbs that chance.
+        """
+        if self.study.propensity is None:
+            return np.tile(self.weights.sum(axis=1), (2, 1))
+        return (self.study.treatment == np.c_[0:2]) @ self._arm_weights.T
+
+    @cached_property
     def uptake(self) -> Array:
         """P(S(z) = 1), of shape (2, b)."""
         study, means = self.study, []
@@ -53,7 +64,7 @@ class Resamples:
             total = own @ study.intermediate.astype(float)
             if study.propensity is not None and not self.options.normalize:
                 # Ding and Lu's estimator for trials divides by the arms' plain proportions.
-                means.append(_divide(total, own.sum(axis=1)))
+                means.append(_divide(total, self._arm_sizes[arm]))
             else:
                 total += np.einsum("bn,bn->b", self.weights - own, chance)
                 means.append(_divide(total, self.weights.sum(axis=1) * own.any(axis=1)))
@@ -69,7 +80,7 @@ class Resamples:
         total = weights.sum(axis=1)
         if not self.options.normalize:
             share = self.strata.share(kind, self.uptake, departure.defier_ratio)
-            total = share * self.weights.sum(axis=1)
+            total = share * self._arm_sizes[arm]
         # The tilt goes on the outcome: normalising or regressing would undo it in the weights.
         return rows, _divide(weights, total[:, None]), study.y[rows] * part.tilt
 
