@@ -218,11 +218,12 @@ def _first_stage(parts: Wald) -> dict[str, float]:
 
 
 def _check_inequalities(table: pd.DataFrame) -> None:
-    broken = table[table["adjusted_p_value"] < FALSE_ALARM]
-    if len(broken):
+    broken = table["adjusted_p_value"].to_numpy() < FALSE_ALARM
+    if broken.any():
+        n_rows = table["count"][broken].sum()
         warn(
-            f"The data contradict the instrument's model: {len(broken)} of {len(table)} testable "
-            f"inequalities fail, in cells with {broken['count'].sum():,} rows. There are defiers, "
+            f"The data contradict the instrument's model: {broken.sum()} of {len(table)} testable "
+            f"inequalities fail, in cells with {n_rows:,} rows. There are defiers, "
             "or assignment is confounded or acts on y directly. See inequalities_.",
             AssumptionWarning,
         )

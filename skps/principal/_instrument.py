@@ -1,6 +1,7 @@
 """Contrasts by a binary instrument: linear regression, testable inequalities, naive analyses."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -59,14 +60,20 @@ class LinearContrast:
         return overall[0] + slope * (np.arange(2) - overall[1])
 
 
+def _distinct_labels(values: Array) -> list[str]:
+    """Print distinct numbers with enough digits to tell them apart, and at least four."""
+    choices = ([f"{value:.{digits}g}" for value in values] for digits in range(4, 18))
+    return next(labels for labels in choices if len(set(labels)) == len(labels))
+
+
 def _bin_outcome(y: Array) -> tuple[Array, list[str]]:
     """Keep the values of an outcome that has few, and otherwise cut it at quantiles."""
     if len(values := pd.unique(y)) <= _OUTCOME_BINS:
         values = np.sort(values)
-        return np.searchsorted(values, y), [f"{value:g}" for value in values]
+        return np.searchsorted(values, y), _distinct_labels(values)
     edges = np.quantile(y, np.arange(1, _OUTCOME_BINS + 1) / _OUTCOME_BINS, method="lower")
     edges = np.unique(np.r_[-np.inf, edges])
-    labels = [f"({edges[k]:.4g}, {edges[k + 1]:.4g}]" for k in range(len(edges) - 1)]
+    labels = [f"({low}, {high}]" for low, high in pairwise(_distinct_labels(edges))]
     return np.searchsorted(edges, y) - 1, labels
 
 
@@ -75,18 +82,23 @@ def instrument_inequalities(
 ) -> pd.DataFrame:
     """Estimate P(complier, Y(s) in a bin), which a valid instrument cannot make negative."""
     bins, labels = _bin_outcome(study.y)
-    rows = {}
-    for level, name in enumerate(study.labels("intermediate")):
-        sign = 1 if level == strata.high else -1
-        for code, label in enumerate(labels):
-            member = (study.intermediate == level) & (bins == code)
-            wald = (contrast(1.0 * member) * sign).wald(study)
-            estimate, error = wald.center[0], wald.std_error[0]
-            p_value = stdtr(np.min(wald.df), estimate / error) if error > 0 else 1.0
-            rows[name, label] = (int(member.sum()), estimate, error, p_value)
-    index = pd.MultiIndex.from_tuples(rows, names=["intermediate", "outcome"])
-    table = pd.DataFrame(rows.values(), index, ["count", "estimate", "std_error", "p_value"])
-    return table.assign(adjusted_p_value=(table["p_value"] * len(table)).clip(upper=1))
+    cells, rows = study.intermediate * len(labels) + bins, []
+    counts = np.bincount(cells, minlength=2 * len(labels))
+    for cell in range(len(counts)):
+        wald = contrast(1.0 * (cells == cell)).wald(study)
+        rows.append((wald.center[0], wald.std_error[0], np.min(wald.df)))
+    estimate, error, df = np.transpose(rows)
+    estimate *= np.repeat([1, -1] if strata.high == 0 else [-1, 1], len(labels))
+    p_value = stdtr(df, np.divide(estimate, error, out=np.full(len(df), np.inf), where=error > 0))
+    columns = {
+        "count": counts,
+        "estimate": estimate,
+        "std_error": error,
+        "p_value": p_value,
+        "adjusted_p_value": np.minimum(p_value * len(counts), 1),
+    }
+    levels, codes = [study.labels("intermediate"), labels], np.divmod(range(len(df)), len(labels))
+    return pd.DataFrame(columns, pd.MultiIndex(levels, codes, names=["intermediate", "outcome"]))
 
 
 def naive_contrasts(study: Study, strata: Strata) -> Result:

@@ -138,7 +138,9 @@ class Strata:
     def table(self, shares: Wald) -> pd.DataFrame:
         """Summarise the shares, with 95% limits."""
         table = Result(self.names(self.kinds), shares).summary()
-        return table.assign(lower=table["lower"].clip(0, 1), upper=table["upper"].clip(0, 1))
+        for end in ("lower", "upper"):
+            table[end] = table[end].to_numpy().clip(0, 1)
+        return table
 
     def check_direction(self, study: Study, direction: str, shares: Wald) -> None:
         """Warn if the intermediate moves against the direction stated, or against the usual one."""

@@ -131,6 +131,12 @@ def test_vitamin_a_by_hand():
     assert_allclose(model.inequalities_["estimate"], cells)
 
 
+def test_an_outcome_far_from_zero_keeps_all_its_inequalities():
+    table = fit("2sls", y=DATA.y + 1e6).inequalities_
+    assert table.index.is_unique
+    assert_allclose(table, fit("2sls").inequalities_)
+
+
 def test_repeats_and_workers_do_not_change_a_seeded_fit():
     one, two = (fit("doubly_robust", settings={"n_repeats": 2, "n_jobs": k}) for k in (1, 2))
     pd.testing.assert_frame_equal(one.summary(), two.summary())
