@@ -110,3 +110,14 @@ def test_an_exclusion_that_no_population_fits_is_dropped_with_a_warning():
         bounds = fit(data).bounds()
     assert (bounds["lower"] < data.truth).all()
     assert (bounds["upper"] > data.truth).all()
+
+
+def test_confounding_by_a_product_of_covariates_is_adjusted_for():
+    """Neither covariate predicts the treatment alone. Linear adjustment gives 2 for a true 1."""
+    rng = np.random.default_rng(0)
+    X, kind = rng.uniform(-1, 1, (3000, 2)), rng.choice(3, 3000, p=[0.6, 0.2, 0.2])
+    z = rng.logistic(size=3000) < 3 * X.prod(axis=1)
+    s = np.where(kind == 0, z, kind == 2)
+    y = s + 2 * X.prod(axis=1) + rng.normal(size=3000)
+    model = skps.StrataBounds(random_state=0).fit(X, y, treatment=z, intermediate=s)
+    assert model.bounds().to_numpy() == pytest.approx(1, abs=0.3)

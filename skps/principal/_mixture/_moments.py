@@ -71,7 +71,7 @@ def _left_out_fit(X: Array, values: Array, weights: Array) -> Array:
 
 
 def _looks_confounded(study: Study) -> bool:
-    """Test the treatment against the covariates and their squares, at the 0.1% level."""
+    """Test the treatment against the covariates, their squares and products, at about 0.1%."""
     if not study.X.shape[1]:
         return False
     design, weights = study.design, study.weights
@@ -80,7 +80,17 @@ def _looks_confounded(study: Study) -> bool:
     terms *= (study.treatment - np.average(study.treatment, weights=weights))[:, None]
     wald = Linearized.mean(terms, weights).wald(study)
     solution, _, rank, _ = np.linalg.lstsq(wald.covariance, wald.center, rcond=1e-10)
-    return bool(chdtrc(max(rank, 1), wald.center @ solution) < 1e-3)
+    return bool(chdtrc(max(rank, 1), wald.center @ solution) < 1e-3) or _follows_a_product(study)
+
+
+def _follows_a_product(study: Study) -> bool:
+    """Test each pair of covariates on its own, since the pairs are too many for one test."""
+    X, weights = study.design[:, 1:], study.weights
+    residual = weights * (study.treatment - np.average(study.treatment, weights=weights))
+    pairs = np.triu_indices(X.shape[1], 1)
+    scores = weighted_gram(X, residual[None])[0][pairs]
+    variances = np.maximum(weighted_gram(X**2, residual[None] ** 2)[0][pairs], 1e-12)
+    return bool((chdtrc(1, scores**2 / variances) * len(scores) < 1e-4).any())
 
 
 def cell_shares(arms: Arms, strata: DeclaredStrata) -> Array:
