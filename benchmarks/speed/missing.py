@@ -128,16 +128,16 @@ COVARIATES = partial(make_missing_outcomes, effect=0.1, random_state=0)
 TABLE = partial(COVARIATES, n_features=0)
 GRID = list(product((1 / 3, 1, 3), repeat=2))
 LINEAR = dict.fromkeys(("outcome_model", "response_model", "treatment_model"), "linear")
-SIZES, ROWS = (1120, 20_000, 1_000_000), (1120, 10_000, 100_000)
+SIZES, ROWS = (1120, 20_000, 1_000_000), (1120, 10_000, 30_000)
 
 CASES = [
-    # Ten resamples a pair are far too few for an interval; they keep the baseline to minutes.
+    # These resamples are far too few for an interval; they keep the baseline to seconds.
     Case(
         "MissingOutcomeACE nonignorable: fit, interval and 3 by 3 grid",
         ROWS,
         COVARIATES,
         whole_analysis,
-        {"statsmodels EM, 10 resamples": partial(em_and_bootstrap, gammas=GRID, resamples=10)},
+        {"statsmodels EM, 1 resample": partial(em_and_bootstrap, gammas=GRID, resamples=1)},
         peer_limit=1120,
     ),
     Case(
@@ -145,12 +145,12 @@ CASES = [
         SIZES,
         TABLE,
         lambda data: fit(data).summary(),
-        {"statsmodels EM, 10 resamples": partial(em_and_bootstrap, resamples=10)},
+        {"statsmodels EM, 3 resamples": partial(em_and_bootstrap, resamples=3)},
         peer_limit=1120,
     ),
     Case(
         "MissingOutcomeACE nonignorable, Gibbs",
-        (300, 1120, 10_000),
+        (300, 1120, 4000),
         COVARIATES,
         lambda data: fit(data, method="gibbs").summary(),
         {"statsmodels EM, 10 resamples": partial(em_and_bootstrap, resamples=10)},
