@@ -120,8 +120,8 @@ def clustered(seed):
     return found
 
 
-def curved(seed):
-    rng = np.random.default_rng(seed)
+def curved(seed, rng=None):
+    rng = rng or np.random.default_rng(seed)
     found = []
     for estimator, simulate in (
         (skps.TriplyRobustPrincipalEffect, make_principal_strata),
@@ -130,17 +130,19 @@ def curved(seed):
         data = simulate(2000, randomized=False, random_state=seed)
         # The estimator sees a column in which the strongest confounder is quadratic.
         data.X["x1"] = np.sqrt(data.X["x1"] + 1) * rng.choice([-1, 1], 2000)
-        found += rows(fit(estimator(), data, seed).summary(), data.truth, estimator.__name__)
+        case = f"curved, {estimator.__name__}"
+        found += rows(fit(estimator(), data, seed).summary(), data.truth, case)
     return found
 
 
-def rare(seed):
-    """A trial like the flu shot's, with few compliers and rare events."""
-    rng, found = np.random.default_rng(seed), []
+def hard(seed):
+    """Curved confounding; and a trial like the flu shot's, with few compliers and rare events."""
+    rng = np.random.default_rng(seed)
+    found = curved(seed, rng)
     data = make_noncompliance(2000, complier_share=0.12, random_state=seed)
     data.y = rng.random(2000) < 0.08 + 0.05 * data.X["x1"]
     for estimator in (skps.PrincipalScoreWeighting, skps.TriplyRobustPrincipalEffect):
-        found += rows(fit(estimator(), data, seed).summary(), 0, estimator.__name__)
+        found += rows(fit(estimator(), data, seed).summary(), 0, f"rare, {estimator.__name__}")
     return found
 
 
@@ -204,7 +206,7 @@ DESIGNS = {
     "weak": weak,
     "clustered": clustered,
     "curved": curved,
-    "rare": rare,
+    "hard": hard,
     "bounds": bounds,
 }
 
