@@ -93,12 +93,12 @@ def pooled_design_effect(
     relative = inverse[:, None] @ blocks @ inverse.swapaxes(1, 2)
     own = np.einsum("llab->lab", relative)
     root = np.linalg.cholesky(np.average(own, axis=0, weights=sampling.rows.min(axis=1)))
-    inverse, n_cells = np.linalg.inv(root), len(sampling.cells)
-    variances = np.einsum("ab,lbc,ac->la", inverse, own, inverse)[:, n_cells:].mean(axis=1)
+    shrink, n_cells = np.linalg.inv(root), len(sampling.cells)
+    variances = np.einsum("ab,lbc,ac->la", shrink, own, shrink)[:, n_cells:].mean(axis=1)
     roots = np.tile(root, (len(own), 1, 1))
     roots[..., n_cells:] *= np.sqrt(_shrunken(variances, noise))[:, None, None]
-    inverse = np.linalg.inv(roots)
-    scatter = inverse[:, None] @ relative @ inverse.swapaxes(1, 2)
+    whiten = np.linalg.inv(roots)
+    scatter = whiten[:, None] @ relative @ whiten.swapaxes(1, 2)
     return roots, scatter.swapaxes(1, 2).reshape(covariance.shape)
 
 
