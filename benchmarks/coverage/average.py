@@ -1,5 +1,6 @@
 """Coverage of the average effects, and the tables of Feng, Chang and Chen (2023)."""
 
+import warnings
 from functools import cache, partial
 
 import numpy as np
@@ -230,7 +231,8 @@ def run_crowded(seed):
     data = make_effect_modifiers(200, confounding="nonlinear", random_state=seed)
     X, y, treatment = (part.to_numpy() for part in (data.X, data.y, data.treatment))
     np.random.seed(seed)  # noqa: NPY002 (DoubleML draws its folds from the global generator.)
-    peer = doubleml_lightgbm((X, y, treatment))
+    with warnings.catch_warnings(action="ignore"):
+        peer = doubleml_lightgbm((X, y, treatment))
     rows = {"DoubleML, LightGBM": [peer.coef[0], peer.se[0], *peer.confint().iloc[0]]}
     for name, covariates in (("robust", X), ("unadjusted", None)):
         model = ROBUST(random_state=seed).fit(covariates, y, treatment=treatment)
