@@ -179,7 +179,7 @@ class DoublyRobustACE(AverageEffect):
     ) -> pd.DataFrame:
         """Bound the difference in means when a confounder has been left out of X.
 
-        The bias is at most |ρ| √(cf_y cf_d / (1 − cf_d)) σ ν, where σ² is the outcome's residual
+        The bias is at most abs(ρ) √(cf_y cf_d / (1 − cf_d)) σ ν, where σ² is the outcome's residual
         variance and ν² the mean square of the weights (Chernozhukov, Cinelli, Newey, Sharma and
         Syrgkanis, 2022).
 

@@ -1,7 +1,9 @@
 """The errors and warnings that skps raises."""
 
+import sys
 import warnings
 from collections.abc import Iterable
+from traceback import walk_stack
 
 
 class InputError(ValueError):
@@ -41,8 +43,10 @@ class SmallSampleWarning(SkpsWarning):
 
 
 def warn(message: str, category: type[SkpsWarning]) -> None:
-    """Issue one of the package's warnings."""
-    warnings.warn(message, category, stacklevel=2)
+    """Issue one of the package's warnings, pointing at the line that called into the package."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe())]
+    outermost = max(k for k, module in enumerate(modules) if module.partition(".")[0] == "skps")
+    warnings.warn(message, category, stacklevel=outermost + 2)
 
 
 def listing(values: Iterable[object], limit: int = 10) -> str:
