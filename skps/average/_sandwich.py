@@ -6,7 +6,7 @@ import numpy as np
 
 from skps.inference import Linearized, cluster_sums
 from skps.inputs import Array, Study
-from skps.nuisance import weighted_gram
+from skps.nuisance import LogitError
 
 from ._estimand import Cell
 from ._propensity import Weighting
@@ -47,33 +47,24 @@ def undo_leverage(study: Study, rows: Array, basis: Array, residual: Array) -> A
 
 @dataclass(frozen=True, eq=False)
 class FittedLogit:
-    """Propensities from a multinomial logit, and the inverse root of its information."""
+    """Propensities from a multinomial logit, and the error of its fit."""
 
     weighting: Weighting
-    root: Array
+    error: LogitError
 
     @classmethod
     def around(cls, study: Study, weighting: Weighting) -> "FittedLogit":
         """Find the information at the fitted propensities."""
-        chance, design = weighting.propensity[:, 1:].T, study.design
-        unit = np.eye(len(chance))[..., None]
-        blocks = [
-            list(weighted_gram(design, study.weights * own * (unit[k] - chance)))
-            for k, own in enumerate(chance)
-        ]
-        return cls(weighting, inverse_root(np.block(blocks)))
+        return cls(weighting, LogitError.around(study, weighting.propensity))
 
     def mean(self, study: Study, values: Array, elasticity: Array) -> Linearized:
         """Average values that depend on the propensities, given ∂ log value / ∂ log π."""
         mean = Linearized.mean(values, study.weights)
         if study.propensity is not None or not elasticity.any():
             return mean
-        chance, design = self.weighting.propensity, study.design
+        chance = self.weighting.propensity
         slope = (elasticity - chance * elasticity.sum(axis=1, keepdims=True))[:, 1:]
-        gradient = (slope * (study.weights * values)[:, None]).T @ design
-        direction = (self.root @ (gradient.ravel() @ self.root)).reshape(gradient.shape)
-        residual = (study.treatment[:, None] == np.arange(chance.shape[1])) - chance
-        passed_on = np.einsum("ik,ik->i", design @ direction.T, residual[:, 1:])
+        passed_on = self.error.influence(slope * values[:, None])
         return Linearized(mean.value, mean.influence + passed_on[:, None])
 
     def target_mean(self, study: Study, cell: Cell, values: Array) -> Linearized:

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 from scipy.special import expit
 
-from skps.inputs import Array, row_blocks
+from skps.inputs import Array, SmallSampleWarning, row_blocks, warn
 
 from ._problem import Features, Problem
-from ._start import fit_starts
+from ._start import Start, fit_starts
 
 
 class Stage(Protocol):
@@ -67,6 +67,7 @@ class Growth:
         starts = fit_starts(problem)
         self.cells_differ = any(start.cells_differ for start in starts)
         problem.features.active |= np.mean([start.active for start in starts], axis=0) > 0.3
+        _warn_if_short_of_rows(problem, starts)
         self.models = [
             Ensemble(problem.binary, s.means, [(stage, 1.0, cell) for stage, cell in s.regressions])
             for s in starts
@@ -130,6 +131,20 @@ class Growth:
             steps = self.problem.each_fold(_step, stages, cell, last)
             for eta, (rows, step) in zip(self.eta, steps, strict=True):
                 eta[rows] += scale * step
+
+
+def _warn_if_short_of_rows(problem: Problem, starts: list[Start]) -> None:
+    """A small sample that shows several nonlinear terms probably hides more."""
+    n_rows, width = problem.features.X.shape
+    found = min(len(start.regressions[0][0].terms) if start.regressions else 0 for start in starts)
+    if found >= 2 and n_rows < min(15 * width, 1_000):
+        warn(
+            f"{problem.name} is clearly nonlinear, and has only {n_rows:,} rows for {width} "
+            "columns. Unless treatment was randomized, what it misses may bias the effect by more "
+            "than its standard error. Keep only the confounders in X, and add the terms that you "
+            "expect.",
+            SmallSampleWarning,
+        )
 
 
 def _step(

@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.optimize import nnls
 from scipy.special import fdtrc
 
@@ -54,12 +53,12 @@ class InvertedBounds(Bounds):
 
     tests: Sequence[Callable[[float], float]] = ()
 
-    def _path(self, row: int, side: int) -> list[float]:
-        """List values from a limit of the range in to the bound, zero among them."""
+    def _path(self, row: int, side: int, null: float = 0.0) -> list[float]:
+        """List values from a limit of the range in to the bound, the null among them."""
         bound, limit = (self.lower, self.upper)[side][row], self.limits[side]
         values = bound + (limit - bound) * _STEPS
         values[-1] = limit
-        values = np.unique(np.r_[values, [0.0] * int(bound * limit < 0)])
+        values = np.unique(np.r_[values, [null] * int((bound - null) * (limit - null) < 0)])
         return list(values[::-1] if side else values)
 
     def _end(self, row: int, side: int, alpha: float) -> float:
@@ -75,20 +74,20 @@ class InvertedBounds(Bounds):
             inside, outside = (middle, outside) if test(middle) >= alpha else (inside, middle)
         return inside
 
-    def _p_value(self, row: int) -> float:
-        if self.lower[row] <= 0 <= self.upper[row]:
+    def _p_value(self, row: int, null: float) -> float:
+        if self.lower[row] <= null <= self.upper[row]:
             return 1.0
-        side = int(self.upper[row] < 0)
-        beyond = [value for value in self._path(row, side) if value * self.lower[row] <= 0]
-        return max(map(self.tests[row], beyond))
+        path = self._path(row, int(self.upper[row] < null), null)
+        beyond = [value for value in path if (value - null) * (self.lower[row] - null) <= 0]
+        return max(map(self.tests[row], beyond), default=0.0)
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the confidence limits."""
+    def p_value(self, null: float = 0.0) -> Array:
+        """Return the least error level at which the interval excludes ``null``."""
+        return np.array([self._p_value(row, null) for row in range(len(self.names))])
+
+    def interval(self, alpha: float) -> tuple[Array, Array]:
+        """Return the lower and upper confidence limits."""
         check_alpha(alpha)
-        ends = [[self._end(row, side, alpha) for side in (0, 1)] for row in range(len(self.names))]
-        return pd.DataFrame(ends, index=self.names, columns=["lower", "upper"])
-
-    def summary(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return the bounds, their errors, the confidence limits and the p-value for zero."""
-        p_values = [self._p_value(row) for row in range(len(self.names))]
-        return super().summary(alpha).assign(p_value=p_values)
+        rows = range(len(self.names))
+        lower, upper = (np.array([self._end(row, side, alpha) for row in rows]) for side in (0, 1))
+        return lower, upper

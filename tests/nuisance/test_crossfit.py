@@ -11,7 +11,14 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from skps import BoostingLearner, ForestLearner, InputError, LinearLearner, OverlapWarning
+from skps import (
+    BoostingLearner,
+    ForestLearner,
+    InputError,
+    LinearLearner,
+    OverlapWarning,
+    SmallSampleWarning,
+)
 from skps.inputs import Needs, read_study
 from skps.nuisance import CrossFitter
 
@@ -103,3 +110,9 @@ def expected_failures(learner):
 )
 def test_learners_are_scikit_learn_estimators(estimator, check):
     check(estimator)
+
+
+def test_a_small_wide_sample_with_curves_is_warned_of():
+    wide = np.c_[X[:250], np.random.default_rng(1).normal(size=(250, 19))]
+    with pytest.warns(SmallSampleWarning, match="250 rows for 27 columns"):
+        fitter(wide, MEAN[:250], treatment=Z[:250]).regress("outcome_model", "boosting")
