@@ -26,7 +26,7 @@ def cases():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("only", nargs="*", help="run the jobs whose name or module has this text")
+    parser.add_argument("only", nargs="*", help="run only these modules or jobs")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--no-peers", action="store_true")
     args = parser.parse_args()
@@ -36,7 +36,7 @@ def main():
     print("| job | rows | seconds | peak MB | peer's seconds (times ours) |")
     print("| --- | --: | --: | --: | --- |")
     for module, case in cases():
-        if args.only and not any(text in f"{module} {case.name}" for text in args.only):
+        if args.only and not any(text in (module, case.name.split(",")[0]) for text in args.only):
             continue
         for size, n_rows in zip(SIZES, case.sizes, strict=True):
             if size not in args.sizes:
