@@ -140,9 +140,11 @@ def main():
 
     warnings.simplefilter("ignore")
     new = simulate(10_000, random_state=1)
-    for seed in (0, 2, 3):
+    for seed in (0, *range(2, 11)):
         data = simulate(10_000, random_state=seed)
-        for name, run in {"skps": ours, **ECONML}.items():
+        # The two slow peers run once.
+        peers = {name: run for name, run in ECONML.items() if seed == 0 or "LightGBM" in name}
+        for name, run in {"skps": ours, **peers}.items():
             start = time.process_time()
             model = run(data)
             seconds = time.process_time() - start

@@ -17,6 +17,8 @@ PARTITION, COLUMNS, SLOPES, LIMIT = 200_000, 20, (0.5, -0.35, 0.01), 1_500
 
 
 def write(folder, n_rows):
+    """Write the partitions, and return the true value of ``weighted_average``."""
+    effects = weights = 0
     for k in range(n_rows // PARTITION):
         data = skps.datasets.make_effect_modifiers(
             PARTITION, n_features=COLUMNS, slopes=SLOPES, confounding="nonlinear", random_state=k
@@ -24,6 +26,9 @@ def write(folder, n_rows):
         data.X.assign(y=data.y, z=data.treatment).sort_values("z").to_parquet(
             f"{folder}/{k:04}.parquet", index=False
         )
+        variance = data.truth.propensity * (1 - data.truth.propensity)
+        effects, weights = effects + variance @ data.truth.effect, weights + variance.sum()
+    return effects / weights
 
 
 def peak_megabytes():
@@ -33,9 +38,9 @@ def peak_megabytes():
 def main(n_rows=20_000_000):
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with tempfile.TemporaryDirectory() as folder:
-        write(folder, n_rows)
+        weighted = write(folder, n_rows)
         print(f"{n_rows * (COLUMNS + 2) * 8e-6:,.0f} MB of data; two workers of {LIMIT:,} MB")
-        print(f"The average effect is 1, and the slopes of x0, x1 and x2 are {SLOPES}")
+        print(f"True: average 1, weighted average {weighted:.5f}, slopes of x0 to x2 {SLOPES}")
         table = dd.read_parquet(folder)
         for model in (skps.RLearner(random_state=0), skps.DoublyRobustACE(random_state=0)):
             with (
