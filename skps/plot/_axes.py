@@ -30,12 +30,11 @@ def plotting(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
             import matplotlib.pyplot as plt
         except ModuleNotFoundError as error:
             raise ModuleNotFoundError("Plots need matplotlib: pip install matplotlib") from error
-        with plt.rc_context({"text.usetex": False}):
-            if kwargs.get("ax") is None:
-                axes = plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
-                axes.spines[["top", "right"]].set_visible(False)
-                kwargs["ax"] = axes
-            ax = function(*args, **kwargs)
+        if kwargs.get("ax") is None:
+            axes = plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
+            axes.spines[["top", "right"]].set_visible(False)
+            kwargs["ax"] = axes
+        ax = function(*args, **kwargs)
         # Matplotlib's own numbers, as on a log axis, are the only mathematics.
         for text in (*ax.get_xticklabels(), *ax.get_yticklabels(), *ax.figure.findobj(plt.Text)):
             if "$" in text.get_text() and "\\mathdefault" not in text.get_text():

@@ -6,6 +6,8 @@ import sys
 from inspect import ismodule
 from pathlib import Path
 
+import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
 
 import skps
@@ -33,3 +35,17 @@ def test_the_reference_lists_every_public_name():
         name for package in (skps, skps.datasets, skps.plot, skps.rules) for name in package.__all__
     }
     assert {name for name in public if not ismodule(getattr(skps, name, None))} <= listed
+
+
+def test_a_plot_keeps_what_the_backend_set_for_its_first_figure(monkeypatch):
+    """A notebook's backend turns interactive mode on then, and shows nothing more without it."""
+    subplots = plt.subplots
+    monkeypatch.setitem(plt.rcParams, "interactive", False)
+
+    def first_figure(**options):
+        plt.rcParams["interactive"] = True
+        return subplots(**options)
+
+    monkeypatch.setattr(plt, "subplots", first_figure)
+    skps.plot.forest(pd.DataFrame({"estimate": [1.0], "lower": 0.0, "upper": 2.0}))
+    assert plt.isinteractive()

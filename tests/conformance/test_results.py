@@ -149,7 +149,7 @@ def test_a_classifier_gives_probabilities_of_rare_events(subject):
     data = subject.data(4_000)
     chance = np.where(data.X["age"] > 55, 0.12, 0.02)
     y = np.where(np.isnan(data.y), np.nan, np.random.default_rng(0).random(4_000) < chance)
-    logit = LogisticRegression(C=1e6, solver="newton-cholesky", tol=1e-8)
+    logit = LogisticRegression(solver="newton-cholesky")
     ours, built_in = (subject.fit(data.but(y=y), outcome_model=m, cv=3) for m in (logit, "linear"))
     assert_close(ours, built_in)
 
