@@ -33,11 +33,8 @@ class _Layout:
     needs: Needs
     owner: str
 
-    @property
-    def cluster(self) -> int | None:
-        return (
-            len(self.covariates) + self.roles.index("cluster") if "cluster" in self.roles else None
-        )
+    def column(self, role: str) -> str:
+        return str(len(self.covariates) + self.roles.index(role))
 
     def join(self, X: pd.DataFrame, target: pd.DataFrame) -> pd.DataFrame:
         if not X.index.equals(target.index):
@@ -48,7 +45,7 @@ class _Layout:
             labels = target["cluster"].astype(str).to_numpy(object)
             target = target.assign(cluster=pd.util.hash_array(labels) >> np.uint64(1))
         parts = [part.reset_index(drop=True) for part in (X, target)]
-        frame = pd.concat(parts, axis=1, ignore_index=True)
+        frame = pd.concat(parts, axis=1, ignore_index=True).rename(columns=str)
         return frame if kept.all() else frame[kept]
 
     def split(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -77,8 +74,7 @@ def _draw(layout: _Layout, frame: pd.DataFrame, share: float, seed: int) -> pd.D
     if frame.empty:
         return frame
     chosen = np.random.default_rng([seed, frame.index[0]]).random(len(frame)) < share
-    treatment = len(layout.covariates) + layout.roles.index("treatment")
-    for column in [*range(len(layout.covariates)), treatment]:
+    for column in [*frame.columns[: len(layout.covariates)], layout.column("treatment")]:
         values = frame[column]
         chosen[np.flatnonzero(values.isna())[:1]] = True
         if kind_of(values) == "label" or values[chosen][:1_000].nunique() < 3:
@@ -163,8 +159,10 @@ class Partitions:
         draws = [dask.delayed(_draw)(layout, frame, wanted / n_rows, seed) for frame in frames]
         self._sample = dask.delayed(_learn)(layout, draws, control).persist()
         self.schema = self._sample[0].schema.compute()
-        if layout.cluster is not None:
-            whole = dd.from_delayed(frames, meta=meta, verify_meta=False).shuffle(layout.cluster)
+        if "cluster" in layout.roles:
+            whole = dd.from_delayed(frames, meta=meta, verify_meta=False).shuffle(
+                layout.column("cluster")
+            )
             frames = whole.to_delayed()
         self._frames = frames
 

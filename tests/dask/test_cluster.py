@@ -5,6 +5,7 @@ import os
 import dask
 import dask.dataframe as dd
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
@@ -72,3 +73,21 @@ def test_parquet_agrees_with_memory_and_survives_a_lost_worker(client, data, tmp
     shared = ["weighted_average", "x0", "x1", "x2"]
     gap = abs(whole.loc[shared, "estimate"] - memory.loc[shared, "estimate"])
     assert (gap < memory.loc[shared, "std_error"]).all()
+
+
+def test_split_clusters_and_categories_are_shuffled_between_workers(client, data, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = data.X.assign(
+        region=pd.Categorical(rng.choice(["north", "south", "west"], len(data.y))),
+        y=data.y,
+        z=np.where(data.treatment, "drug", "placebo"),
+        site=rng.integers(30, size=len(data.y)),
+    ).sort_values(["z", "region"], ignore_index=True)
+    dd.from_pandas(rows, npartitions=5).to_parquet(tmp_path, write_index=False)
+    linear = {"outcome_model": "linear", "treatment_model": "linear", "cv": None}
+    model = skps.DoublyRobustACE(control="placebo", **linear)
+    memory, parquet = (
+        model.fit(t[[*data.X, "region"]], t["y"], treatment=t["z"], cluster=t["site"]).summary()
+        for t in (rows, dd.read_parquet(tmp_path))
+    )
+    pd.testing.assert_frame_equal(parquet, memory, rtol=1e-6)
