@@ -189,13 +189,14 @@ class Partitions:
         """
         import dask
 
-        common = [
-            dask.delayed(part, traverse=False) for part in (function, self._layout, self.schema)
-        ]
-        shared = tuple(dask.delayed(part, traverse=False) for part in shared)
+        # Wrapped once, so that the graph holds one copy of each for all the partitions.
+        task, layout, schema, *arguments = (
+            dask.delayed(part, traverse=False)
+            for part in (function, self._layout, self.schema, *shared)
+        )
         return [
             dask.delayed(_apply)(
-                *common[:2], frame, common[2], self._mean_weight, *shared, *each[k : k + 1]
+                task, layout, frame, schema, self._mean_weight, *arguments, *each[k : k + 1]
             )
             for k, frame in enumerate(self._frames)
         ]

@@ -16,7 +16,7 @@ from skps.inputs import (
     spawn_seed,
     warn,
 )
-from skps.nuisance import CrossFitter, NuisanceScore
+from skps.nuisance import CrossFitter, NuisanceScore, rarity
 
 
 def check_respondents(study: Study, by: tuple[str, ...] = ("treatment",)) -> None:
@@ -76,8 +76,8 @@ class ResponseModels(NuisanceScore):
 
     def _clip_response(self, study: Study, response: Array) -> Array:
         """Raise response probabilities to ``clip``, scaled down where under 10% respond."""
-        rarity = np.minimum(10 * response.mean(axis=0), 1)
-        count = int((response < 0.01 * rarity).reshape(len(study), -1).any(axis=1).sum())
+        scale = rarity(response.mean(axis=0))
+        count = int((response < 0.01 * scale).reshape(len(study), -1).any(axis=1).sum())
         if count > 0.02 * len(study):
             warn(
                 f"{count:,} of {len(study):,} rows had almost no chance of an observed outcome, so "
@@ -85,4 +85,4 @@ class ResponseModels(NuisanceScore):
                 "or use skps.MissingOutcomeBounds.",
                 OverlapWarning,
             )
-        return np.maximum(response, np.maximum(self.clip * rarity, 1e-12))
+        return np.maximum(response, np.maximum(self.clip * scale, 1e-12))

@@ -14,7 +14,7 @@ from ._glm import (
 from ._learners import BoostingLearner, ForestLearner, LinearLearner
 from ._logit import LogitError
 from ._nuisance import Nuisance
-from ._overlap import Propensity, check_predictability, clip_floors, warn_of_overlap
+from ._overlap import Propensity, check_predictability, clip_floors, rarity, warn_of_overlap
 from ._scoring import NuisanceScore
 from ._trained import Trained
 
@@ -37,6 +37,7 @@ __all__ = [
     "fit_multinomial",
     "inverse_link",
     "newton",
+    "rarity",
     "resolve_learner",
     "warn_of_overlap",
     "weighted_gram",

@@ -38,9 +38,14 @@ def check_predictability(study: Study, fitted: Array) -> None:
         )
 
 
+def rarity(share: Array) -> Array:
+    """Return the factor that scales a floor on probabilities down, for a share under 10%."""
+    return np.minimum(10 * share, 1)
+
+
 def clip_floors(study: Study, clip: float) -> Array:
     """Return ``clip`` for each arm, scaled down for one with under 10% of the rows."""
-    return clip * np.minimum(10 * np.bincount(study.treatment, study.weights) / len(study), 1)
+    return clip * rarity(np.bincount(study.treatment, study.weights) / len(study))
 
 
 def warn_of_overlap(study: Study, fitted: Array) -> None:

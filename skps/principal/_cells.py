@@ -12,6 +12,7 @@ from skps.nuisance import (
     NuisanceScore,
     Propensity,
     check_predictability,
+    rarity,
     resolve_learner,
 )
 
@@ -115,7 +116,7 @@ class CellEstimator(NuisanceScore):
         self.verbose = verbose
 
     def _fitters(self, study: Study) -> Iterator[CrossFitter]:
-        for repeat in range(1 if self.cv is None else self.n_repeats):
+        for repeat in range(self.n_repeats):
             seed = spawn_seed(self._seed, repeat)
             yield CrossFitter(study, self.cv, seed, n_jobs=self.n_jobs, verbose=self.verbose)
 
@@ -206,4 +207,4 @@ def as_event(study: Study, values: Array) -> Array:
 
 def rarity_floor(clip: float, share: Array) -> Array:
     """Return the least probability to divide by: ``clip``, scaled down for a share under 10%."""
-    return np.maximum(clip * np.minimum(10 * share, 1), 1e-9)
+    return np.maximum(clip * rarity(share), 1e-9)
