@@ -2,6 +2,7 @@
 
 from ._bootstrap import bootstrap
 from ._bounds import Bounds, BoundsEstimator
+from ._inequalities import InvertedBounds, binding_p_value, inequality_p_value, nonnegative_fit
 from ._inversion import invert_test
 from ._linearized import Linearized
 from ._posterior import Posterior, effective_size, r_hat
@@ -23,10 +24,12 @@ __all__ = [
     "EffectEstimator",
     "Fieller",
     "Inference",
+    "InvertedBounds",
     "Linearized",
     "Posterior",
     "Result",
     "Wald",
+    "binding_p_value",
     "bootstrap",
     "cluster_sums",
     "combine_terms",
@@ -35,8 +38,10 @@ __all__ = [
     "doubly_robust_means",
     "doubly_robust_terms",
     "effective_size",
+    "inequality_p_value",
     "influence_covariance",
     "invert_test",
+    "nonnegative_fit",
     "pool_repeats",
     "r_hat",
     "satterthwaite_df",

@@ -7,32 +7,16 @@ import pandas as pd
 
 from skps.inputs import InputError, check_number, listing
 
-from ._axes import BLUE, COLORS, GREY, ORANGE, plotting
+from ._axes import BLUE, COLORS, GREY, ORANGE, label_rows, plotting, require
 
 __all__ = ["forest", "love", "overlap"]
 
-
-def _label(key: Any) -> str:
-    return ", ".join(map(str, key)) if isinstance(key, tuple) else str(key)
-
-
-def _label_rows(ax: Any, index: pd.Index) -> None:
-    """Name the rows 0, 1, ... from the top down."""
-    ax.set_yticks(range(len(index)), [_label(key) for key in index])
-    ax.set_ylim(len(index) - 0.5, -0.5)
-
-
-def _require(estimator: Any, attribute: str, plot: str) -> None:
-    if not hasattr(estimator, attribute):
-        raise InputError(
-            f"plot.{plot} needs a fitted estimator with {attribute}, but this "
-            f"{type(estimator).__name__} has none. Give a fitted skps.DoublyRobustACE or the like."
-        )
+_EXAMPLE = "skps.DoublyRobustACE or the like"
 
 
 def _read_table(results: Any, alpha: float | None) -> pd.DataFrame:
     if not isinstance(results, pd.DataFrame):
-        _require(results, "summary", "forest")
+        require(results, "summary", _EXAMPLE)
         return results.summary() if alpha is None else results.summary(alpha=alpha)
     if alpha is not None:
         raise InputError("alpha cannot change a finished table. Give it where the table is made.")
@@ -97,7 +81,7 @@ def forest(
     for edge, open_ended, marker in zip(edges, endless.T, "<>", strict=True):
         for row in rows[open_ended]:
             ax.plot(edge, row, marker, color=BLUE, clip_on=False)
-    _label_rows(ax, table.index)
+    label_rows(ax, table.index)
     name = "Odds ratio" if scale == "odds_ratio" else "Ratio" if ratio else "Estimate"
     ax.set(xlabel=f"{name} and confidence interval", ylabel=table.index.name or "")
     return ax
@@ -137,7 +121,7 @@ def love(estimator: Any, *, max_covariates: int = 25, ax: Any = None) -> Any:
     >>> model = skps.InverseProbabilityACE().fit(data.X, data.y, treatment=data.treatment)
     >>> ax = skps.plot.love(model)
     """
-    _require(estimator, "balance", "love")
+    require(estimator, "balance", _EXAMPLE)
     check_number("max_covariates", max_covariates, 1, integer=True)
     table = estimator.balance()[["before", "after"]]
     if table.empty:
@@ -150,7 +134,7 @@ def love(estimator: Any, *, max_covariates: int = 25, ax: Any = None) -> Any:
     ax.hlines(rows, table["before"], table["after"], color=GREY, linewidth=0.5)
     ax.plot(table["before"], rows, "o", color=ORANGE, markerfacecolor="white", label="Before")
     ax.plot(table["after"], rows, "o", color=BLUE, label="After")
-    _label_rows(ax, table.index)
+    label_rows(ax, table.index)
     ax.set_xlabel("Standardized difference, treated minus control")
     ax.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax
@@ -180,7 +164,7 @@ def overlap(estimator: Any, *, arm: Any = None, ax: Any = None) -> Any:
     >>> model = skps.InverseProbabilityACE().fit(data.X, data.y, treatment=data.treatment)
     >>> ax = skps.plot.overlap(model)
     """
-    _require(estimator, "treatment_", "overlap")
+    require(estimator, "treatment_", _EXAMPLE)
     arms = list(estimator.propensity_.columns)
     arm = arms[1] if arm is None else arm
     if arm not in arms:

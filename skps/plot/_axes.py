@@ -1,8 +1,11 @@
 """What every plot shares: its axes, its colours, and text that stays text."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import wraps
+from types import UnionType
 from typing import Any, ParamSpec
+
+from skps.inputs import InputError
 
 Arguments = ParamSpec("Arguments")
 
@@ -42,3 +45,19 @@ def plotting(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
         return ax
 
     return draw
+
+
+def require(estimator: Any, need: str | type | UnionType, example: str) -> None:
+    """Refuse an estimator that lacks the attribute, or is not of the class, that a plot needs."""
+    if not (hasattr(estimator, need) if isinstance(need, str) else isinstance(estimator, need)):
+        raise InputError(
+            f"This plot needs a fitted estimator that it can draw, not this "
+            f"{type(estimator).__name__}. Give a fitted {example}."
+        )
+
+
+def label_rows(ax: Any, keys: Collection[Any]) -> None:
+    """Name the rows 0, 1, ... from the top down."""
+    labels = [", ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in keys]
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)

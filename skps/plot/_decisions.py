@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skps.inputs import InputError
 from skps.principal import DecisionBounds, DecisionEffect
 
-from ._axes import BLUE, COLORS, GREY, plotting
+from ._axes import BLUE, COLORS, GREY, plotting, require
 
 __all__ = ["decision_effects", "decision_sensitivity"]
 
@@ -34,7 +33,7 @@ def decision_effects(
     >>> _ = model.fit(None, data.y, treatment=data.treatment, intermediate=data.intermediate)
     >>> ax = skps.plot.decision_effects(model)
     """
-    _require(estimator, (DecisionEffect, DecisionBounds))
+    require(estimator, DecisionEffect | DecisionBounds, "skps.DecisionEffect or DecisionBounds")
     ax.axhline(0, color=GREY, linewidth=0.8)
     if isinstance(estimator, DecisionBounds):
         table = estimator.summary(alpha)
@@ -77,7 +76,7 @@ def decision_sensitivity(
     >>> _ = model.fit(data.X, data.y, treatment=data.treatment, intermediate=data.intermediate)
     >>> ax = skps.plot.decision_sensitivity(model, [0, 0.3])
     """
-    _require(estimator, (DecisionEffect,))
+    require(estimator, DecisionEffect, "skps.DecisionEffect")
     table = estimator.sensitivity(sorted(rho), alpha=alpha)
     ax.axhline(0, color=GREY, linewidth=0.8)
     for (name, part), color in zip(table.groupby("stratum", sort=False), cycle(COLORS)):
@@ -90,9 +89,3 @@ def decision_sensitivity(
 
 def _spell(stratum: Any) -> str:
     return str(stratum).replace("_by_", "\nby ", 1)
-
-
-def _require(estimator: Any, kinds: tuple[type, ...]) -> None:
-    if not isinstance(estimator, kinds):
-        wanted = " or ".join(f"skps.{kind.__name__}" for kind in kinds)
-        raise InputError(f"estimator is a {type(estimator).__name__}. Give a fitted {wanted}.")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from skps.inputs import InputError, check_option
 
-from ._axes import COLORS, GREY, plotting
+from ._axes import COLORS, GREY, label_rows, plotting
 
 __all__ = ["principal_balance", "principal_effects", "principal_sensitivity"]
 
@@ -16,12 +16,6 @@ _PARAMETERS = {
     "control_ratio": (1, "Ratio of mean outcomes between mixed strata, under control"),
     "defier_ratio": (0, "Defiers for each complier"),
 }
-
-
-def _label_rows(ax: Any, labels: Any) -> None:
-    ax.set_yticks(range(len(labels)), [str(label) for label in labels])
-    ax.set_ylim(len(labels) - 0.5, -0.5)
-    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
 
 
 @plotting
@@ -58,7 +52,8 @@ def principal_effects(estimator: Any, *, alpha: float = 0.05, ax: Any = None) ->
         ax.plot(center, [row] * len(center), color=color, **style)
         for side in np.flatnonzero(np.isinf(ends)):
             ax.plot(drawn[side], row, "<>"[side], color=color)
-    _label_rows(ax, table.index)
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    label_rows(ax, table.index)
     ax.set_xlabel(f"Effect, with {100 * (1 - alpha):g}% limits")
     return ax
 
@@ -136,7 +131,8 @@ def principal_balance(estimator: Any, *, alpha: float = 0.05, ax: Any = None) ->
         heights = np.arange(len(rows)) + 0.2 * (k - (len(strata) - 1) / 2)
         ax.hlines(heights, rows["lower"], rows["upper"], color=COLORS[k])
         ax.plot(rows["estimate"], heights, "o", color=COLORS[k], markersize=4, label=stratum)
-    _label_rows(ax, table.index.unique("covariate"))
+    ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
+    label_rows(ax, table.index.unique("covariate"))
     ax.set_xlabel(f"Treated minus control in standard deviations, {100 * (1 - alpha):g}% limits")
     ax.legend(frameon=False, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
     return ax

@@ -5,11 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from skps.inference import BoundsEstimator, Linearized, Wald, pool_repeats
+from skps.inference import (
+    BoundsEstimator,
+    InvertedBounds,
+    Linearized,
+    Wald,
+    inequality_p_value,
+    pool_repeats,
+)
 from skps.inputs import Array, MonotonicityWarning, Seed, Study, check_option, warn
 
 from ._cells import CellEstimator, CellLaw, as_event
-from ._inequalities import InvertedBounds, inequality_p_value
 from ._strata import FALSE_ALARM
 
 __all__ = ["BenefitBounds"]

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from skps.inference import Linearized, Result
+from skps.inference import Linearized, Result, binding_p_value
 from skps.inputs import Array, Study
 
 from ._cells import codes_or_zeros, tally
-from ._inequalities import binding_p_value
 
 
 def prentice_contrasts(study: Study, inverse_propensity: Array) -> Result:

@@ -6,7 +6,7 @@ from scipy.optimize import linprog
 from scipy.stats import chi2
 
 import skps
-from skps.principal._inequalities import inequality_p_value
+from skps.inference import inequality_p_value
 
 LINEAR = {"outcome_model": "linear", "treatment_model": "linear", "random_state": 0}
 

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skps.inference import BoundsEstimator, Linearized, Result, Wald, pool_repeats
+from skps.inference import BoundsEstimator, InvertedBounds, Linearized, Result, Wald, pool_repeats
 from skps.inputs import Array, AssumptionWarning, Needs, Study, warn
 
 from .._cells import CellEstimator, CellLaw, as_event
-from .._inequalities import InvertedBounds
 from .._strata import FALSE_ALARM
 from ._program import ConeTest, Types, effect_bounds, share_bounds
 from ._risk import stratum_names

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from skps.inference import binding_p_value, nonnegative_fit
 from skps.inputs import Array
 
-from .._inequalities import binding_p_value, nonnegative_fit
 from ._risk import is_harsh
 
 

@@ -13,8 +13,9 @@ import numpy as np
 from scipy.optimize import nnls
 from scipy.special import fdtrc
 
-from skps.inference import Bounds
 from skps.inputs import Array, check_alpha
+
+from ._bounds import Bounds
 
 _STEPS = np.linspace(0, 1, 25) ** 2
 
