@@ -1,6 +1,6 @@
 """The one weighted GLM solver: Newton's method on a whole batch of weightings at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,25 +28,33 @@ def inverse_link(eta: Array, family: Family) -> Array:
     return eta if family == "gaussian" else expit(eta) if family == "logit" else ndtr(eta)
 
 
+def _cached_blocks(design: Array) -> Iterator[slice]:
+    """Cut the rows into blocks whose temporaries stay in the processor's cache."""
+    return row_blocks(len(design), max(design.shape[1], 16), 200_000)
+
+
 def weighted_gram(design: Array, weights: Array) -> Array:
     """Return Xᵀ diag(w) X for each row w of ``weights``, of shape (b, n)."""
     n_rows, width = design.shape
+    if weights.size * width < 20_000:
+        return (design.T * weights[:, None]) @ design
     gram = np.zeros((len(weights), width, width))
     if len(weights) > width:
         # One large product with the rows' outer products beats many small ones.
         i, j = np.triu_indices(width)
-        for rows in row_blocks(n_rows, len(i), 200_000):
-            gram[:, i, j] += weights[:, rows] @ (design[rows, i] * design[rows, j])
+        for rows in row_blocks(n_rows, len(i), 100_000):
+            columns = np.ascontiguousarray(design[rows].T)
+            gram[:, i, j] += weights[:, rows] @ (columns[i] * columns[j]).T
         gram[:, j, i] = gram[:, i, j]
         return gram
-    for rows in row_blocks(n_rows, width, 200_000):
+    for rows in _cached_blocks(design):
         block = design[rows]
-        for total, w in zip(gram, weights, strict=True):
-            if w.min(initial=0) < 0:
-                total += (block * w[rows, None]).T @ block
+        for total, w in zip(gram, weights[:, rows], strict=True):
+            if width < 10 or w.min() < 0:
+                total += np.multiply(block.T, w, order="C") @ block
             else:
-                # A product of a matrix with itself takes half of the work.
-                scaled = block * np.sqrt(w[rows, None])
+                # A product of a matrix with itself takes half of the work, unless it is narrow.
+                scaled = block * np.sqrt(w[:, None])
                 total += scaled.T @ scaled
     return gram
 
@@ -145,17 +153,27 @@ def fit_glm(
     shares, totals = _batch(weights, len(design))
     ridge = np.broadcast_to(penalty / totals, (len(shares), design.shape[1]))
     scale = float(np.std(y)) or 1.0 if family == "gaussian" else 1.0
-    target, shift = y / scale, offset / scale
+    target, shift = y / scale, np.broadcast_to(offset / scale, np.shape(offset) or len(design))
+    # Least squares has the same Hessian everywhere.
+    fixed = ridge[..., None] * np.eye(design.shape[1])
+    if family == "gaussian":
+        fixed += weighted_gram(design, shares)
 
     def objective(coef: Array, members: Array) -> tuple[Array, Array, Callable[[], Array]]:
-        w, pull = shares[members], ridge[members]
-        own = [a[members] if np.ndim(a) == 2 else a for a in (target, shift)]  # type: ignore[index]
-        loss, slope, curvature = _row_terms(coef @ design.T + own[1], np.asarray(own[0]), family)
-        return (
-            np.einsum("bn,bn->b", w, loss) + (pull * coef**2).sum(axis=1) / 2,
-            (w * slope) @ design + pull * coef,
-            lambda: weighted_gram(design, w * curvature) + pull[..., None] * np.eye(coef.shape[1]),
-        )
+        running = slice(None) if len(members) == len(shares) else members
+        gradient, hessian = ridge[running] * coef, fixed[members]
+        total = (gradient * coef).sum(axis=1) / 2
+        for rows in _cached_blocks(design):
+            block = design[rows]
+            w, own, base = (
+                a[running, rows] if a.ndim == 2 else a[rows] for a in (shares, target, shift)
+            )
+            loss, slope, curvature = _row_terms(coef @ block.T + base, own, family)
+            total += np.vecdot(w, loss)
+            gradient += (w * slope) @ block
+            if family != "gaussian":
+                hessian += weighted_gram(block, w * curvature)
+        return total, gradient, lambda: hessian
 
     first = np.broadcast_to(0.0 if start is None else start / scale, ridge.shape)
     fit = newton(objective, first, max_iter=max_iter, tolerance=tolerance)
