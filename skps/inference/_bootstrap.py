@@ -27,6 +27,7 @@ def bootstrap(
     ----------
     statistic : callable
         Maps weights of shape (b, n), sampling weights included, to an array with b rows.
+        The batches' arrays are joined end to end.
     study, n_bootstrap, seed, n_jobs, verbose
         The same seed gives the same resamples, whatever ``n_jobs`` is.
     smooth : bool, default=False
@@ -34,7 +35,7 @@ def bootstrap(
     """
     size = max(_BATCH_CELLS // len(study), 1)
     batches = [(start, min(size, n_bootstrap - start)) for start in range(0, n_bootstrap, size)]
-    units = np.arange(len(study)) if study.cluster is None else pd.factorize(study.cluster)[0]
+    units = None if study.cluster is None else pd.factorize(study.cluster)[0]
     run = partial(_run_batch, statistic, units, study.weights, seed, smooth)
     progress = "Resampling" if verbose else None
     return np.concatenate(parallel_map(run, batches, n_jobs=n_jobs, progress=progress))
@@ -42,18 +43,20 @@ def bootstrap(
 
 def _run_batch(
     statistic: Callable[[Array], Array],
-    units: Array,
+    units: Array | None,
     weights: Array,
     seed: int,
     smooth: bool,
     batch: tuple[int, int],
 ) -> Array:
     start, size = batch
-    rng, n_units = np.random.default_rng([seed, start]), units.max() + 1
+    rng = np.random.default_rng([seed, start])
+    n_units = len(weights) if units is None else units.max() + 1
     counts: Array
     if smooth:
         counts = rng.exponential(size=(size, n_units))
     else:
-        picks = rng.integers(n_units, size=(size, n_units)) + n_units * np.arange(size)[:, None]
+        picks = rng.integers(n_units, size=(size, n_units))
+        picks[1:] += n_units * np.arange(1, size)[:, None]
         counts = np.bincount(picks.ravel(), minlength=size * n_units).reshape(size, n_units)
-    return statistic(counts[:, units] * weights)
+    return statistic((counts if units is None else counts.take(units, axis=1)) * weights)

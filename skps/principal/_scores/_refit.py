@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 
 from skps.inference import Wald, bootstrap, influence_covariance
 from skps.inputs import Array, ConvergenceWarning, Study, warn
@@ -18,19 +17,18 @@ from skps.nuisance import CrossFitter, GLMFit, Nuisance, fit_glm
 
 from .._strata import Strata
 from ._joint import JointModel, JointPredictor
-from ._weights import Resamples
+from ._weights import Cell, Resamples
 
 # Newton's last step is still taken, which leaves an error far below the resampling noise.
 _RESAMPLE_TOLERANCE = 1e-6
 
 
-@dataclass(frozen=True, eq=False)
 class Logits:
     """A logit in each cell, or a constant where the target has one value."""
 
-    design: Array
-    target: Array
-    cells: list[Array]
+    def __init__(self, design: Array, target: Array, cells: list[Array]) -> None:
+        self.design = np.asfortranarray(design)
+        self.cells = [Cell.of(self.design, target, member) for member in cells]
 
     @property
     def size(self) -> int:
@@ -42,19 +40,21 @@ class Logits:
         coef = np.zeros((len(weights), len(self.cells), self.design.shape[1]))
         converged = np.ones(len(weights), dtype=bool)
         for cell, first in enumerate(start.reshape(len(self.cells), -1)):
-            rows = self.cells[cell]
-            design, target = self.design[rows], self.target[rows]
+            rows, design, target = self.cells[cell]
             if np.ptp(target) == 0:
                 coef[:, cell, 0] = 1000 if target[0] else -1000
                 continue
-            fit = fit_glm(design, target, weights[:, rows], start=first, tolerance=tolerance)
+            own = weights.take(rows, axis=1)
+            fit = fit_glm(design, target, own, start=first, tolerance=tolerance)
             coef[:, cell], converged = fit.coef, converged & fit.converged
         return GLMFit(coef.reshape(len(weights), -1), converged)
 
     def predict(self, coef: Array, rows: Array | slice) -> Array:
         """Return each cell's probabilities at some rows."""
         by_cell = coef.reshape(len(coef), len(self.cells), -1).swapaxes(0, 1)
-        return expit(np.ascontiguousarray(by_cell) @ self.design[rows].T)
+        # This is several times as fast as SciPy's expit.
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(np.ascontiguousarray(-by_cell) @ self.design[rows].T))
 
 
 class BatchRefit:
@@ -114,7 +114,9 @@ def fit_joint(
     study: Study, strata: Strata, separate: Nuisance, folds: Array | None
 ) -> tuple[Nuisance, BatchRefit]:
     """Put the joint model in the place of the arms' separate ones."""
-    model = JointModel(study.design, study.treatment, study.intermediate, strata.high)
+    model = JointModel(
+        np.asfortranarray(study.design), study.treatment, study.intermediate, strata.high
+    )
     refit = BatchRefit(model, study.weights, folds)
     if not refit.original.converged.all():
         warn(
@@ -125,6 +127,14 @@ def fit_joint(
     predictor: Any = JointPredictor(refit.original.coef, strata.high)
     values = refit.predict(refit.original.coef[None])[:, 0].T
     return replace(separate, values=values, models=predictor), refit
+
+
+def fit_each(refits: list[Any], weights: Array) -> Array:
+    """Fit several models to one batch, as a row of objects, so that it is drawn only once."""
+    states = np.empty((1, len(refits)), dtype=object)
+    for place, refit in enumerate(refits):
+        states[0, place] = refit.fit(weights)
+    return states
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,8 +155,7 @@ class Bootstrap:
         )
         inverse = self.sample.inverse
         if propensity:
-            treated = propensity[0][0]
-            own = np.where(self.sample.study.treatment, treated, 1 - treated)
+            own = np.abs((1 - self.sample.study.treatment) - propensity[0][0])
             # The floor may not cut into the sample's own weights, as for a rare arm it would.
             inverse = 1 / np.maximum(own, np.clip(self.clip, 1e-12, 1 / inverse.max()))
         return replace(self.sample, weights=weights, inverse=inverse, chances=chances)

@@ -16,8 +16,8 @@ from .._arms import folds_for, is_linear, own_inverse
 from .._strata import DIRECTIONS, Strata, cell_counts, intermediate_scores, is_truncated
 from ._base import PrincipalScoreEstimator
 from ._cells import Departure, estimands
-from ._refit import BatchRefit, Bootstrap, LearnerRefit, Logits, fit_joint
-from ._weights import Resamples, Weighting
+from ._refit import BatchRefit, Bootstrap, LearnerRefit, Logits, fit_each, fit_joint
+from ._weights import Resamples, Weighting, split_cells
 
 
 class PrincipalScoreWeighting(PrincipalScoreEstimator):
@@ -146,9 +146,12 @@ class PrincipalScoreWeighting(PrincipalScoreEstimator):
 
         options = Weighting(self.normalize, self.adjust, self.clip > 0)
         chances = scores.values.T[:, None]
-        sample = Resamples(study, strata, options, study.weights[None], inverse[None], chances)
+        sample = Resamples(
+            study, split_cells(study), strata, options, study.weights[None], inverse[None], chances
+        )
         settings: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
-        states = [bootstrap(r.fit, study, self.n_bootstrap, self._seed, **settings) for r in refits]
+        fits = bootstrap(partial(fit_each, refits), study, self.n_bootstrap, self._seed, **settings)
+        states = [np.concatenate(list(batches)) for batches in fits.T]
         self._bootstrap = Bootstrap(sample, refits, states, self._seed, self.clip)
         parts, shares = self._bootstrap.summarise(
             [lambda s: s.ratios(Departure()), lambda s: s.shares(strata.kinds)],

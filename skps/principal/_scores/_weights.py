@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,28 @@ from ._cells import Departure, Part, estimands
 def _divide(numerator: Array, denominator: Array) -> Array:
     """Divide, with NaN for a resample that has emptied the cell."""
     return numerator / np.where(denominator == 0, np.nan, denominator)
+
+
+class Cell(NamedTuple):
+    """Some rows with their design and target, gathered once for all the resamples."""
+
+    rows: Array
+    design: Array
+    target: Array
+
+    @classmethod
+    def of(cls, design: Array, target: Array, member: Array) -> "Cell":
+        """Gather the members. Products with a narrow design are faster column by column."""
+        rows = np.flatnonzero(member)
+        if member.all():
+            return cls(rows, np.asfortranarray(design), target)
+        return cls(rows, np.asfortranarray(design[rows]), target[rows])
+
+
+def split_cells(study: Study) -> list[list[Cell]]:
+    """Split the outcomes by arm and then by level of the intermediate."""
+    design, codes = study.design, 2 * study.treatment + study.intermediate
+    return [[Cell.of(design, study.y, codes == 2 * z + s) for s in (0, 1)] for z in (0, 1)]
 
 
 @dataclass(frozen=True)
@@ -34,6 +57,7 @@ class Resamples:
     """
 
     study: Study
+    cells: list[list[Cell]]
     strata: Strata
     options: Weighting
     weights: Array
@@ -70,35 +94,33 @@ class Resamples:
                 means.append(_divide(total, self.weights.sum(axis=1) * own.any(axis=1)))
         return np.array(means)
 
-    def side(self, kind: str, arm: int, departure: Departure) -> tuple[Array, Array, Array]:
-        """Return a stratum's rows in an arm, their weights as shares, and their tilted outcomes."""
-        study, level = self.study, self.strata.level(kind, arm)
-        rows = np.flatnonzero((study.treatment == arm) & (study.intermediate == level))
-        chances = self.chances.take(rows, axis=-1)
+    def side(self, kind: str, arm: int, departure: Departure) -> tuple[Cell, Array, Array]:
+        """Return a stratum's cell in an arm, its weights as shares, and its tilted outcomes."""
+        cell = self.cells[arm][self.strata.level(kind, arm)]
+        chances = self.chances.take(cell.rows, axis=-1)
         part = Part.of(self.strata, kind, arm, chances, departure, self.options.cap)
-        weights = self._arm_weights.take(rows, axis=-1) * part.fraction
+        weights = self._arm_weights.take(cell.rows, axis=-1) * part.fraction
         total = weights.sum(axis=1)
         if not self.options.normalize:
             share = self.strata.share(kind, self.uptake, departure.defier_ratio)
             total = share * self._arm_sizes[arm]
         # The tilt goes on the outcome: normalising or regressing would undo it in the weights.
-        return rows, _divide(weights, total[:, None]), study.y[rows] * part.tilt
+        return cell, _divide(weights, total[:, None]), cell.target * part.tilt
 
     def _effect(self, kind: str, departure: Departure) -> Array:
         sides = [self.side(kind, arm, departure) for arm in (0, 1)]
-        control, treated = ((weights * y).sum(axis=1) for _, weights, y in sides)
+        control, treated = (np.vecdot(weights, y) for _, weights, y in sides)
         if not self.options.adjust:
             return treated - control
-        design, center = self.study.design, np.nanmean(self.study.y)
         slopes, profiles, sizes = [], [], []
-        for rows, weights, y in sides:
+        for (rows, design, target), weights, y in sides:
             # Any coefficients keep the estimate consistent, so negative weights may be reflected.
-            size = np.abs(np.nan_to_num(weights))
-            coef = fit_glm(design[rows], y - center, size, family="gaussian").coef
+            size, center = np.fmax(np.abs(weights), 0), target.mean()
+            coef = fit_glm(design, y - center, size, family="gaussian").coef
             coef[:, 0] += center
             slopes.append(coef)
-            profiles.append(weights @ design[rows])
-            sizes.append(self.weights[:, rows].sum(axis=1, keepdims=True))
+            profiles.append(weights @ design)
+            sizes.append(self.weights.take(rows, axis=1).sum(axis=1, keepdims=True))
         pooled = _divide(sizes[0] * profiles[0] + sizes[1] * profiles[1], sizes[0] + sizes[1])
         shifts = [((pooled - x) * b).sum(axis=1) for x, b in zip(profiles, slopes, strict=True)]
         return treated + shifts[1] - control - shifts[0]
@@ -118,8 +140,10 @@ class Resamples:
     def covariate_means(self, arm: int) -> Array:
         """Return each stratum's weighted means of X in an arm, side by side."""
         sides = [self.side(kind, arm, Departure()) for kind in estimands(self.strata, Departure())]
-        X = self.study.X
-        return np.hstack([_divide(w @ X[rows], w.sum(axis=1)[:, None]) for rows, w, _ in sides])
+        totals, scaling = [w @ cell.design for cell, w, _ in sides], self.study.standardizer
+        return np.hstack(
+            [scaling.mean + scaling.scale * _divide(t[:, 1:], t[:, :1]) for t in totals]
+        )
 
     def rough_influence(self, departure: Departure) -> Array:
         """Return the first weighting's influence on each effect, were the models known."""
@@ -127,7 +151,7 @@ class Resamples:
         influence = np.zeros((len(self.study), len(kinds)))
         for column, kind in enumerate(kinds):
             for arm, sign in ((0, -1), (1, 1)):
-                rows, weights, y = self.side(kind, arm, departure)
+                (rows, *_), weights, y = self.side(kind, arm, departure)
                 residual = y - _divide((weights * y).sum(), weights.sum())
                 influence[rows, column] = sign * (weights * residual / self.weights[:, rows])[0]
         return np.nan_to_num(influence)
