@@ -90,24 +90,43 @@ def _residual_variance(regression: Regression) -> tuple[float, float]:
     return variance, max(n_rows - int(np.count_nonzero(coef)), 1)
 
 
-def _sandwich_sums(regression: Regression, coef: Array, first: bool, block: Block) -> Sums:
+def _cushioned(shares: Array, block: Block) -> Array:
+    """Return the weights with which each row is given the pooled variance.
+
+    A unit that carries much of a column may have a small residual by luck, so it is also given
+    some of the pooled variance: all of it from a quarter of the column up.
+    """
+    pooled = np.minimum(4 * shares.max(axis=1, initial=0), 1)
+    return block.weights * (pooled if block.cluster is None else pooled[block.cluster])
+
+
+def _sandwich_sums(regression: Regression, coef: Array, block: Block) -> Sums:
     design = regression.standardize(block.design)
+    score = block.weights * (block.y - design @ coef)
+    shares = np.square(design)
+    shares *= block.weights[:, None]
+    cushion = _cushioned(cluster_sums(shares, block.cluster), block)
+    cushion *= np.sqrt(regression.mean_square(coef))
+    if block.cluster is None:
+        design *= np.hypot(score, cushion)[:, None]
+    else:
+        totals = cluster_sums(design * score[:, None], block.cluster)
+        design = np.vstack([totals, design * cushion[:, None]])
+    return {"sandwich": design.T @ design}
+
+
+def _null_sums(regression: Regression, block: Block) -> Sums:
+    """Sum what is needed of the null fit, which is no more than a number for each column."""
+    design, coef = regression.standardize(block.design), _null_fit(regression)
     residual = block.y - design @ coef
     totals = cluster_sums(design * (block.weights * residual)[:, None], block.cluster)
-    sums = {"sandwich": totals.T @ totals}
-    if not first:
-        return sums
-    row_shares = design**2 * block.weights[:, None]
+    squares = np.square(design, out=design)
+    row_shares = squares * block.weights[:, None]
     shares = cluster_sums(row_shares, block.cluster)
     free = totals[:, : regression.n_free] ** 2 / (1 - shares[:, : regression.n_free]).clip(1e-12)
-    # A unit that carries much of a column may have a small residual by luck, so it is also given
-    # some of the pooled variance: all of it from a quarter of the column up.
-    pooled = np.minimum(4 * shares.max(axis=1, initial=0), 1)
-    if block.cluster is not None:
-        pooled = pooled[block.cluster]
-    design *= (block.weights * pooled)[:, None]
-    return sums | {
-        "cushion": design.T @ design,
+    cushion = regression.mean_square(coef) * _cushioned(shares, block) ** 2
+    return {
+        "variance": np.einsum("ij,ij->j", totals, totals) + cushion @ squares,
         "concentration": np.einsum("ij,ij->j", shares, shares),
         "row_concentration": np.einsum("ij,ij->j", row_shares, row_shares),
         "spread": block.weights @ row_shares,
@@ -131,20 +150,19 @@ def _pooled_share(regression: Regression, null: Sums) -> Array:
 
 def _robust(regression: Regression, total: Total) -> ScoreCovariance:
     """Lower the variances from those of the null fit until the pilot lasso agrees with them."""
-    free, coef = regression.n_free, _null_fit(regression)
-    null = total(partial(_sandwich_sums, regression, coef, True))
-    matrix = null["sandwich"] + regression.mean_square(coef) * null["cushion"]
-    for _ in range(_MAX_PASSES):
-        before = np.diag(matrix)
+    free, null = regression.n_free, total(partial(_null_sums, regression))
+    before = null["variance"]
+    for turn in range(_MAX_PASSES):
         coef = _pilot(regression, before)
-        if not (fitted := free + np.flatnonzero(coef[free:])).size:
+        fitted = free + np.flatnonzero(coef[free:])
+        if turn and not fitted.size:
             break
-        sandwich = total(partial(_sandwich_sums, regression, coef, False))["sandwich"]
-        matrix = sandwich + regression.mean_square(coef) * null["cushion"]
+        matrix = total(partial(_sandwich_sums, regression, coef))["sandwich"]
         # About the share by which one more pass would lower the variances.
-        surplus = (before / np.diag(matrix) - 1) * null["concentration"]
-        if _threshold(regression) ** 2 * surplus[fitted].sum() < 0.05:
+        surplus = (before[fitted] / np.diag(matrix)[fitted] - 1) @ null["concentration"][fitted]
+        if _threshold(regression) ** 2 * surplus < 0.05:
             break
+        before = np.diag(matrix)
     pooled, share = regression.mean_square(coef) * null["spread"], _pooled_share(regression, null)
     matrix += np.diag(share * np.maximum(pooled - np.diag(matrix), 0))
     if not free:

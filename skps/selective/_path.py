@@ -17,7 +17,7 @@ _SPANNED = 1e-10
 
 @dataclass(eq=False)
 class _Paths:
-    """Several paths at once, one on each row.
+    """Several paths at once, along the last axis: NumPy is slow along a short one.
 
     ``value`` and ``slope`` are those of each column's free quantity: its coefficient where
     ``signs`` is ±1 and its gradient where 0. ``tableau`` holds their derivatives with respect to
@@ -34,35 +34,36 @@ class _Paths:
         """Return the distance to each path's next change, and the column that changes."""
         speed = np.abs(self.slope)
         inactive = self.signs == 0
-        room = np.where(inactive, self.penalty, 0) - np.sign(self.slope) * self.value
-        independent = np.abs(np.einsum("ijj->ij", self.tableau)) > _SPANNED
-        moving = np.where(inactive, independent, self.signs * self.slope < 0)
-        moving &= speed > 1e-12 * speed.max(axis=1, keepdims=True)
+        room = inactive * self.penalty[:, None] - np.sign(self.slope) * self.value
+        independent = np.abs(np.einsum("jji->ji", self.tableau)) > _SPANNED
+        moving = (inactive & independent) | (self.signs * self.slope < 0)
+        moving &= speed > 1e-12 * speed.max(axis=0)
         distance = np.divide(room, speed, out=np.full(speed.shape, np.inf), where=moving)
-        column = distance.argmin(axis=1)
-        return np.maximum(distance[np.arange(len(column)), column], 0), column
+        return np.maximum(distance.min(axis=0), 0), distance.argmin(axis=0)
 
-    def keep(self, rows: Array) -> None:
+    def keep(self, paths: Array) -> None:
         """Drop the paths that have ended."""
-        if not rows.all():
-            self.signs, self.value = self.signs[rows], self.value[rows]
-            self.slope, self.tableau = self.slope[rows], self.tableau[rows]
+        if not paths.all():
+            self.signs, self.value, self.slope, self.tableau = (
+                part.compress(paths, axis=-1)
+                for part in (self.signs, self.value, self.slope, self.tableau)
+            )
 
     def cross(self, distance: Array, column: Array) -> None:
         """Move to the knot, where a column's coefficient and gradient change places."""
         each = np.arange(len(column))
-        sign, slope = self.signs[each, column], self.slope[each, column]
-        self.value += distance[:, None] * self.slope
-        self.value[each, column] = sign * self.penalty[column]
-        self.signs[each, column] = np.where(sign == 0, np.sign(slope), 0)
-        pivot, row = self.tableau[each, column, column], self.tableau[each, column]
-        lever = self.tableau[each, :, column] / pivot[:, None]
-        self.slope -= lever * slope[:, None]
-        self.slope[each, column] = -slope / pivot
-        self.tableau -= lever[:, :, None] * row[:, None, :]
-        self.tableau[each, :, column] = lever
-        self.tableau[each, column] = -row / pivot[:, None]
-        self.tableau[each, column, column] = 1 / pivot
+        sign, slope = self.signs[column, each], self.slope[column, each]
+        self.value += distance * self.slope
+        self.value[column, each] = sign * self.penalty[column]
+        self.signs[column, each] = np.where(sign == 0, np.sign(slope), 0)
+        pivot, row = self.tableau[column, column, each], self.tableau[column, :, each].T.copy()
+        lever = np.divide(self.tableau[:, column, each], pivot, order="C")
+        self.slope -= lever * slope
+        self.slope[column, each] = -slope / pivot
+        self.tableau -= lever[:, None] * row
+        self.tableau[:, column, each] = lever
+        self.tableau[column, :, each] = (-row / pivot).T
+        self.tableau[column, column, each] = 1 / pivot
 
 
 def solve_lasso(gram: Array, score: Array, penalty: Array) -> Array:
@@ -83,13 +84,13 @@ def solve_lasso(gram: Array, score: Array, penalty: Array) -> Array:
 
 
 def _follow(gram: Array, score: Array, penalty: Array) -> Array:
-    signs, value = np.zeros((2, 1, len(score)))
-    path = _Paths(penalty, signs, value, score[None].copy(), -gram[None])
+    signs, value = np.zeros((2, len(score), 1))
+    path = _Paths(penalty, signs, value, score[:, None].copy(), -gram[..., None])
     remaining = 1.0
     while (knot := path.next_knot())[0][0] < remaining:
         remaining -= knot[0][0]
         path.cross(*knot)
-    return path.signs[0]
+    return path.signs[:, 0]
 
 
 class Event:
@@ -118,8 +119,8 @@ class Event:
         and the bounds cut its pieces. Without ``any_signs`` there is one piece, the present one.
         """
         slope = directions[:, self.active] @ self.inverse
-        drift = self._unexplained(directions)
-        drift[np.abs(drift) < 1e-12 * np.abs(directions).max(axis=1, initial=0)[:, None]] = 0
+        drift = self._unexplained(directions).T.copy()
+        drift[np.abs(drift) < 1e-12 * np.abs(directions.T, order="C").max(axis=0, initial=0)] = 0
         n_lines = len(directions)
         pieces = self._pieces(np.vstack([slope, -slope]), any_signs)
         paths, start, stop, signs = (np.concatenate(part) for part in zip(*pieces, strict=True))
@@ -129,23 +130,23 @@ class Event:
         lower[:n_lines] = lower[n_lines : 2 * n_lines]
         once = np.r_[:n_lines, 2 * n_lines : len(lines)]
         lines = lines[once]
-        least, most = self._within_bounds(drift[lines], signs[once])
+        least, most = self._within_bounds(drift.take(lines, axis=1), signs[once])
         return _pad(lines, np.maximum(lower[once], least), np.minimum(upper[once], most), n_lines)
 
     def _pieces(self, slope: Array, any_signs: bool) -> list[tuple[Array, Array, Array, Array]]:
         """List the stretches of each path on which no coefficient is zero, with their signs."""
         rows, position = np.arange(len(slope)), np.zeros(len(slope))
-        value = np.tile(self.coef, (len(slope), 1))
+        value = np.repeat(self.coef[:, None], len(slope), axis=1)
         if not len(self.coef):
-            return [(rows, position, position + np.inf, value)]
-        tableau = np.tile(-self.inverse, (len(slope), 1, 1))
-        paths = _Paths(self.penalty, np.sign(value), value, slope, tableau)
+            return [(rows, position, position + np.inf, value.T)]
+        tableau = np.repeat(-self.inverse[..., None], len(slope), axis=2)
+        paths = _Paths(self.penalty, np.sign(value), value, slope.T.copy(), tableau)
         pieces = []
         while len(rows):
             distance, column = paths.next_knot()
-            full = paths.signs.all(axis=1)
+            full = np.flatnonzero(paths.signs.all(axis=0))
             end = position + distance
-            pieces.append((rows[full], position[full], end[full], paths.signs[full]))
+            pieces.append((rows[full], position[full], end[full], paths.signs.T[full]))
             going = np.isfinite(distance) & any_signs
             rows, position = rows[going], end[going]
             paths.keep(going)
@@ -154,14 +155,14 @@ class Event:
 
     def _within_bounds(self, drift: Array, signs: Array) -> tuple[Array, Array]:
         """Return the range of u in which no other column enters."""
-        gradient = self.residual + (signs * self.penalty) @ self.projection
+        gradient = self.residual[:, None] + self.projection.T @ (signs * self.penalty).T
         # A copy of a selected column sits on its bound, give or take rounding.
-        bound = self.bound * np.where(self.outside, 1, 1 + 1e-9)
+        bound = (self.bound * np.where(self.outside, 1, 1 + 1e-9))[:, None]
         # A gradient that stands still is given a tiny drift: it then holds always or never.
         reach = 1 / np.where(drift == 0, 1e-200, drift)
         first, second = (bound - gradient) * reach, (-bound - gradient) * reach
-        least = np.minimum(first, second).max(axis=1, initial=-np.inf)
-        most = np.maximum(first, second).min(axis=1, initial=np.inf)
+        least = np.minimum(first, second).max(axis=0, initial=-np.inf)
+        most = np.maximum(first, second).min(axis=0, initial=np.inf)
         least, most = (
             np.where(np.abs(u) > 1e100, np.copysign(np.inf, u), u) for u in (least, most)
         )

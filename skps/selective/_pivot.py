@@ -54,8 +54,8 @@ class Pivot:
     randomization: float = 0.0
 
     def _standard_set(self) -> tuple[Array, Array]:
-        center, scale = self.estimate[:, None], self.std_error[:, None]
-        return (self.lower - center) / scale, (self.upper - center) / scale
+        center, scale = self.estimate, self.std_error
+        return (self.lower.T.copy() - center) / scale, (self.upper.T.copy() - center) / scale
 
     def log_tails(self, mean: Array | float) -> tuple[Array, Array]:
         """Return the log probabilities of a smaller and of a larger estimate, under a mean."""
@@ -75,7 +75,7 @@ class Pivot:
         """Return the equal-tailed confidence limits."""
         lower, upper = self._standard_set()
         # The upper limit is the lower limit of the mirrored problem.
-        both = np.vstack([lower, -upper]), np.vstack([upper, -lower])
+        both = np.hstack([lower, -upper]), np.hstack([upper, -lower])
         down, up = np.split(_lower_limit(*both, self.randomization, alpha / 2), 2)
         return self.estimate + self.std_error * down, self.estimate - self.std_error * up
 
@@ -87,11 +87,11 @@ def _lower_limit(lower: Array, upper: Array, gamma: float, tail: float) -> Array
     far away, kept inside a bracket that is halved whenever they do not serve.
     """
     goal = ndtri(tail)
-    limit, rows = np.empty(len(lower)), np.arange(len(lower))
+    limit, rows = np.empty(lower.shape[1]), np.arange(lower.shape[1])
     mean = np.full(len(rows), goal)
     left, right = np.full((2, len(rows)), [[-np.inf], [np.inf]])
     for turn in range(300):
-        below, above = log_tails(lower[rows], upper[rows], mean, gamma)
+        below, above = log_tails(lower.take(rows, 1), upper.take(rows, 1), mean, gamma)
         excess = np.copysign(ndtri_exp(np.minimum(below, above)), above - below) - goal
         left, right = np.where(excess < 0, mean, left), np.where(excess < 0, right, mean)
         if turn == 0:
@@ -101,15 +101,17 @@ def _lower_limit(lower: Array, upper: Array, gamma: float, tail: float) -> Array
         stride = 4 * (np.abs(mean) + 1)
         floor = np.where(np.isinf(left), mean - stride, left)
         ceiling = np.where(np.isinf(right), mean + stride, right)
-        halfway = np.sinh((np.arcsinh(floor) + np.arcsinh(ceiling)) / 2)
-        halfway = np.where(np.isinf(left), floor, np.where(np.isinf(right), ceiling, halfway))
         serves = (floor < secant) & (secant < ceiling) & (turn < 12 or turn % 2 == 1)
+        if len(lost := np.flatnonzero(~serves)):
+            low, high = floor[lost], ceiling[lost]
+            halfway = np.sinh((np.arcsinh(low) + np.arcsinh(high)) / 2)
+            halfway = np.where(np.isinf(right[lost]), high, halfway)
+            secant[lost] = np.where(np.isinf(left[lost]), low, halfway)
         unbounded = np.abs(mean) > _UNBOUNDED
         limit[rows] = np.where(unbounded, np.copysign(np.inf, mean), mean)
-        going = (np.abs(excess) > 1e-10) & (right - left > 1e-13 * stride) & ~unbounded
-        if not going.any():
+        unsettled = (np.abs(excess) > 1e-10) & (right - left > 1e-13 * stride)
+        if not len(going := np.flatnonzero(unsettled & ~unbounded)):
             break
         last_mean, last_excess = mean[going], excess[going]
-        mean = np.where(serves, secant, halfway)[going]
-        rows, left, right = rows[going], left[going], right[going]
+        mean, rows, left, right = secant[going], rows[going], left[going], right[going]
     return limit

@@ -131,8 +131,11 @@ def lasso_inference(
 
 
 def _design(matrix: Array, center: Array, n_free: int, rows: Any) -> Array:
-    part = matrix[rows] - center
-    return np.hstack([np.ones((len(part), n_free)), part])
+    part = matrix[rows]
+    design = np.empty((len(part), n_free + len(center)), order="F")
+    design[:, :n_free] = 1
+    np.subtract(part, center, out=design[:, n_free:])
+    return design
 
 
 def _read(frame: pd.DataFrame, y: Any, cluster: Any) -> tuple[Array, Array, Array | None]:

@@ -1,8 +1,11 @@
 """The two tails of a truncated normal, as logarithms that stay exact far from the mean.
 
 Everything is in standard errors from the observed estimate, which is therefore at zero. The
-truncation set is a union of pieces along the last axis; a piece with ``lower >= upper`` is empty.
+truncation set is a union of pieces; a piece with ``lower >= upper`` is empty.
 """
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.special import erf, erfcx
@@ -15,42 +18,47 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(24)
 _REACH = 6.0
 
 
-def _log_mass(lower: Array, upper: Array, mean: Array) -> Array:
-    """Return log P(lower < N(mean, 1) < upper) + mean²/2.
+def _of_pieces(
+    function: Callable[[Array, Array, Array], Array], lower: Array, upper: Array, mean: Array
+) -> Array:
+    """Take a log probability of each piece that is not empty; the last axis is that of ``mean``."""
+    result, filled = np.full(lower.size, -np.inf), np.flatnonzero(lower < upper)
+    result[filled] = function(lower.take(filled), upper.take(filled), mean[filled % len(mean)])
+    return result.reshape(lower.shape)
+
+
+def _log_mass(low: Array, high: Array, mean: Array) -> Array:
+    """Return log P(low < N(mean, 1) < high) + mean²/2.
 
     The added term is common to all the pieces of a row. It takes out the part of the exponent
     that would swamp their differences when the mean is far away.
     """
-    result = np.full(lower.shape, -np.inf)
-    filled = lower < upper
-    low, high, mean = lower[filled], upper[filled], np.broadcast_to(mean, lower.shape)[filled]
-    values = np.empty(len(low))
-    around = (low < mean) & (mean < high)
+    values, inside = np.empty(len(low)), (low < mean) & (mean < high)
+    around, aside = np.flatnonzero(inside), np.flatnonzero(~inside)
     centre = mean[around]
     mass = erf((high[around] - centre) * _ROOT_HALF) + erf((centre - low[around]) * _ROOT_HALF)
     values[around] = np.log(mass / 2) + centre**2 / 2
 
-    low, high, mean = low[~around], high[~around], mean[~around]
-    near = np.where(mean <= low, low, high)
+    low, high, mean = low[aside], high[aside], mean[aside]
+    near = np.minimum(np.maximum(mean, low), high)
     gap, width = np.abs(near - mean), high - low
-    beyond = np.exp(-width * (gap + width / 2)) * erfcx((gap + width) * _ROOT_HALF)
-    mass = np.maximum(erfcx(gap * _ROOT_HALF) - beyond, 1e-300)
-    values[~around] = np.log(mass / 2) + near * (mean - near / 2)
-    result[filled] = values
-    return result
+    mass, fall = erfcx(gap * _ROOT_HALF), width * (gap + width / 2)
+    # The far end matters only if the density there is above rounding error.
+    short = np.flatnonzero(fall < 40)
+    mass[short] -= np.exp(-fall[short]) * erfcx((gap + width)[short] * _ROOT_HALF)
+    values[aside] = np.log(np.maximum(mass, 1e-300) / 2) + near * (mean - near / 2)
+    return values
 
 
-def _log_crossing(lower: Array, upper: Array, mean: Array, gamma: float) -> Array:
+def _log_crossing(gamma: float, lower: Array, upper: Array, mean: Array) -> Array:
     """Return log P(the noisy estimate is in a piece, and the estimate on its less likely side).
 
     Each piece lies on one side of −γ·mean, where the estimate is as likely above zero as below.
     The integrand is then a normal density times Mills' ratio, which is smooth. The offset is
     that of ``_log_mass`` for the noisy estimate.
     """
-    result = np.full(lower.shape, -np.inf)
-    filled = lower < upper
-    root, mean = np.sqrt(gamma), np.broadcast_to(mean, lower.shape)[filled]
-    low, high = lower[filled] / root, upper[filled] / root
+    root = np.sqrt(gamma)
+    low, high = lower / root, upper / root
     peak = np.clip(0, low, high)
     reach = np.hypot(peak, _REACH)
     low, high = np.maximum(low, -reach), np.minimum(high, reach)
@@ -60,8 +68,7 @@ def _log_crossing(lower: Array, upper: Array, mean: Array, gamma: float) -> Arra
     integral = half * ((np.exp((peak[:, None] - y) * (peak[:, None] + y) / 2) * mills) @ _WEIGHTS)
     share = gamma / (1 + gamma)
     scaled = np.maximum(integral * np.sqrt(share / (8 * np.pi)), 1e-300)
-    result[filled] = np.log(scaled) - (peak**2 + share * mean**2) / 2
-    return result
+    return np.log(scaled) - (peak**2 + share * mean**2) / 2
 
 
 def _log_less(mass: Array, part: Array) -> Array:
@@ -74,14 +81,16 @@ def log_tails(lower: Array, upper: Array, mean: Array, gamma: float) -> tuple[Ar
     """Return the log probabilities that the estimate is below and above zero, given selection.
 
     With ``gamma`` > 0 the set truncates the estimate plus independent noise of that variance.
+    The sets have shape (pieces, m), since NumPy is slow along a short last axis.
     """
-    mean = mean[:, None]
     middle, spread = -gamma * mean, np.sqrt(1 + gamma)
-    sides = (lower, np.minimum(upper, middle)), (np.maximum(lower, middle), upper)
-    below, above = (_log_mass(a / spread, b / spread, mean / spread) for a, b in sides)
+    low = np.array([lower, np.maximum(lower, middle)])
+    high = np.array([np.minimum(upper, middle), upper])
+    sides = _of_pieces(_log_mass, low / spread, high / spread, mean / spread)
     if gamma > 0:
-        up, down = (_log_crossing(a, b, mean, gamma) for a, b in sides)
-        below = np.logaddexp(_log_less(below, up), down)
-        above = np.logaddexp(_log_less(above, down), up)
-    odds = np.logaddexp.reduce(above, axis=1) - np.logaddexp.reduce(below, axis=1)
-    return -np.logaddexp(0, odds), -np.logaddexp(0, -odds)
+        crossing = _of_pieces(partial(_log_crossing, gamma), low, high, mean)
+        sides = np.logaddexp(_log_less(sides, crossing), crossing[::-1])
+    below, above = np.logaddexp.reduce(sides, axis=1)
+    odds = above - below
+    larger = -np.log1p(np.exp(-np.abs(odds)))
+    return larger - np.maximum(odds, 0), larger + np.minimum(odds, 0)
