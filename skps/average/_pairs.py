@@ -125,14 +125,46 @@ def optimal(space: Space, targets: Array, donors: Array) -> Array:
 
     Making as many pairs as possible would stretch them all to the caliper to gain a few more.
     """
+    solve = _optimal_on_line if space.points.shape[1] == 1 else _optimal_in_space
     chosen = np.full(len(targets), -1)
     own, offered = (
         pd.Series(rows).groupby(space.strata[rows]).indices for rows in (targets, donors)
     )
     for stratum in own.keys() & offered.keys():
         places, candidates = own[stratum], donors[offered[stratum]]
-        cost = cdist(space.points[targets[places]], space.points[candidates])
-        row, column = linear_sum_assignment(np.minimum(cost, space.reach))
-        allowed = cost[row, column] <= space.reach
-        chosen[places[row[allowed]]] = candidates[column[allowed]]
+        row, column = solve(space.points[targets[places]], space.points[candidates], space.reach)
+        chosen[places[row]] = candidates[column]
     return chosen
+
+
+def _optimal_in_space(targets: Array, donors: Array, reach: float) -> tuple[Array, Array]:
+    cost = cdist(targets, donors)
+    row, column = linear_sum_assignment(np.minimum(cost, reach))
+    allowed = cost[row, column] <= reach
+    return row[allowed], column[allowed]
+
+
+def _optimal_on_line(targets: Array, donors: Array, reach: float) -> tuple[Array, Array]:
+    """Some best pairs never cross, so aligning the two sorted lists finds them."""
+    if len(targets) > len(donors):
+        return _optimal_on_line(donors, targets, reach)[::-1]
+    rows, columns = (np.argsort(points[:, 0], kind="stable") for points in (targets, donors))
+    places, saving = donors[columns, 0], np.zeros(len(donors) + 1)
+    # saving[j] is the most that pairs with the first j donors save, against making none.
+    pairs, skips = np.empty((2, len(targets), len(donors)), dtype=bool)
+    for i, place in enumerate(targets[rows, 0]):
+        paired = saving[:-1] + (reach - np.abs(places - place))
+        pairs[i] = paired > saving[1:]
+        np.maximum.accumulate(np.maximum(paired, saving[1:]), out=saving[1:])
+        skips[i] = saving[1:] == saving[:-1]
+    found, i, j = [], len(targets) - 1, len(donors) - 1
+    while i >= 0 and j >= 0:
+        if skips[i, j]:
+            j -= 1
+            continue
+        if pairs[i, j]:
+            found.append((rows[i], columns[j]))
+            j -= 1
+        i -= 1
+    row, column = np.array(found, dtype=np.intp).reshape(-1, 2).T
+    return row, column

@@ -90,6 +90,22 @@ def test_optimal_has_the_least_distance(seed, caliper):
     assert np.where(chosen < 0, penalty, cost[targets, chosen - 4]).sum() == pytest.approx(best)
 
 
+@quick
+@given(seeds, calipers)
+def test_optimal_on_a_line_agrees_with_the_general_solver(seed, caliper):
+    rng = np.random.default_rng(seed)
+    line, strata = rng.normal(size=(60, 1)).round(rng.choice([1, 9])), rng.integers(2, size=60)
+    targets, donors = np.split(np.arange(60), [rng.integers(5, 55)])
+    totals = []
+    for points in (line, np.c_[line, 0 * line]):
+        space = Space.build(points, strata, caliper)
+        chosen = optimal(space, targets, donors)
+        assert np.bincount(chosen + 1, minlength=2)[1:].max() <= 1
+        gaps = np.abs(space.points[targets, 0] - space.points[chosen, 0])
+        totals.append(np.where(chosen < 0, space.reach, gaps).sum())
+    assert totals[0] == pytest.approx(totals[1])
+
+
 def test_whitening_gives_mahalanobis_distances():
     X = make_confounded(30, random_state=0).X.to_numpy()
     expected = cdist(X, X, "mahalanobis", VI=np.linalg.inv(np.cov(X.T)))
