@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import starmap
 
 import numpy as np
 
 from skps.inputs import Array
 
-from ._selection import chain_hessian, softmax
+from ._selection import cached_blocks, chain_hessian, softmax
 from ._table import Table
 
 
@@ -45,7 +46,7 @@ class Contrast:
     def _stacked(self) -> tuple[Array, Array]:
         """Every entry as treated and then as a control: the design, and signed weights."""
         table, n = self.table, len(self.table.arm)
-        design = np.tile(table.design, (2, 1))
+        design = np.tile(table.design.T, 2).T
         design[:, : table.n_arms] = 0
         design[:n, self.arm] = design[n:, 0] = 1
         return design, np.r_[table.shares, -table.shares]
@@ -63,18 +64,20 @@ class Contrast:
         design, weights = self._stacked
         batch, free = len(theta), len(self.values) - 1
         coef = theta[:, : len(self.tilt)].reshape(batch * free, -1)
-        chance = softmax((coef @ design.T).reshape(batch, free, -1))
-        mean = self.values @ chance
-        slope = weights * chance[:, 1:] * (self.values[1:, None] - mean[:, None])
+        value, gradient, parts = np.zeros(batch), np.zeros(coef.shape), []
+        for rows in cached_blocks(design, batch * free):
+            chance = softmax((coef @ design[rows].T).reshape(batch, free, -1))
+            mean = self.values @ chance
+            slope = weights[rows] * chance[:, 1:] * (self.values[1:, None] - mean[:, None])
+            value += mean @ weights[rows]
+            gradient += slope.reshape(len(coef), -1) @ design[rows]
+            parts.append((design[rows], chance[:, None, 1:], slope[:, :, None]))
 
-        def curvature(rows: slice) -> Array:
-            half = (np.eye(free)[..., None] / 2 - chance[:, None, 1:, rows]) * slope[
-                :, :, None, rows
-            ]
-            return half + half.swapaxes(1, 2)
+        def bend(block: Array, chance: Array, slope: Array) -> Array:
+            half = (np.eye(free)[..., None] / 2 - chance) * slope
+            return chain_hessian(block, half + half.swapaxes(1, 2))
 
-        gradient = (slope @ design).reshape(batch, -1)
-        return mean @ weights, gradient, lambda: chain_hessian(design, batch * free**2, curvature)
+        return value, gradient.reshape(batch, -1), lambda: reduce(np.add, starmap(bend, parts))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from skps.nuisance import GLMFit, newton
 from ._contrast import Contrast
 from ._selection import SelectionModel
 
-_Expansion = tuple[Array, Array, Callable[[], Array]]
+_Expansion = tuple[Array, Array, Array]
 
 _LONGEST_STEP = 1.5
 _TOLERANCE = 1e-12
@@ -82,9 +82,9 @@ def _descending(hessian: Array, gradient: Array) -> Array:
 
 
 def _minimize(expand: Callable[[Array], _Expansion], starts: Array) -> GLMFit:
-    def objective(theta: Array, _: Array) -> _Expansion:
+    def objective(theta: Array, _: Array) -> tuple[Array, Array, Callable[[], Array]]:
         loss, gradient, hessian = expand(theta)
-        return loss, gradient, lambda: _descending(hessian(), gradient)
+        return loss, gradient, lambda: _descending(hessian, gradient)
 
     return newton(objective, starts, max_iter=200, tolerance=_TOLERANCE)
 
@@ -135,25 +135,23 @@ def maximize_given(
         drift = np.zeros_like(theta)
         drift[:, own] = -normal / rate[:, None]
         pull = gradient @ tilt
-
-        def reduced() -> Array:
-            lagrangian = hessian()
-            lagrangian[:, own, own] -= (pull / rate)[:, None, None] * bend()
-            project = np.eye(size) + tilt[:, None] * drift[:, None]
-            return (
-                project.swapaxes(1, 2) @ lagrangian @ project
-                + anchor * drift[:, :, None] * drift[:, None]
-            )
-
+        hessian[:, own, own] -= (pull / rate)[:, None, None] * bend()
+        project = np.eye(size) + tilt[:, None] * drift[:, None]
+        reduced = project.swapaxes(1, 2) @ hessian @ project
         # A slight cost on the distance keeps the trial points near the constraint.
         anchor = 1e-4
-        loss = loss + anchor * distance**2 / 2 + 1e3 * stuck
-        return loss, gradient + (pull + anchor * distance)[:, None] * drift, reduced
+        return (
+            loss + anchor * distance**2 / 2 + 1e3 * stuck,
+            gradient + (pull + anchor * distance)[:, None] * drift,
+            reduced + anchor * drift[:, :, None] * drift[:, None],
+        )
 
     def onto(theta: Array) -> Array:
         return theta + slide(theta)[0][:, None] * tilt
 
     theta = onto(_minimize(expand, onto(starts)).coef)
+    if len(theta) == 1:
+        return theta[0]
     misses = np.abs(contrast(theta) - target) > 1e-6
     order = _best_first(model, theta)
     return theta[order[np.argmin(misses[order])]]

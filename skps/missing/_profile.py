@@ -26,9 +26,12 @@ def cone_p_value(root: float, root_at_zero: float, dimension: int) -> float:
     and |ρ| is the distance of the hypothesis from the vertex. This gives χ² on ``dimension``
     degrees of freedom at zero, and the usual test from about one standard error away.
     """
+    usual = float(2 * ndtr(-abs(root)))
+    if dimension == 1:
+        return usual
     distance = min(abs(root - root_at_zero), 40)
     at_worst = ncx2.sf((distance + abs(root)) ** 2, dimension, distance**2)
-    return float(max(2 * ndtr(-abs(root)), at_worst))
+    return max(usual, float(at_worst))
 
 
 @dataclass(frozen=True, eq=False)

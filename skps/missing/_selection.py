@@ -1,6 +1,5 @@
 """The selection model: a multinomial logit for the outcome and a logit for response given it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,22 +13,25 @@ from ._table import Table
 
 def softmax(logits: Array) -> Array:
     """Turn logits of shape (b, levels − 1, n) into the probabilities of all the levels."""
-    top = logits.max(axis=1, keepdims=True, initial=0)
-    odds = np.exp(np.concatenate([-top, logits - top], axis=1))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds = np.ones((len(logits), logits.shape[1] + 1, logits.shape[2]))
+    if logits.max() > 500:
+        top = logits.max(axis=1, keepdims=True, initial=0)
+        odds[:, :1], logits = np.exp(-top), logits - top
+    np.exp(logits, out=odds[:, 1:])
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
-def chain_hessian(design: Array, size: int, curvature: Callable[[slice], Array]) -> Array:
-    """Carry second derivatives in linear predictors over to their coefficients.
+def cached_blocks(design: Array, n_predictors: int) -> list[slice]:
+    """Cut the rows so that this many values for each stay in the processor's cache."""
+    return list(row_blocks(len(design), n_predictors, 16_000))
 
-    ``curvature(rows)`` has shape (b, L, L, rows), of which ``size`` is the first three's product.
-    """
-    width, total = design.shape[1], np.zeros(1)
-    for rows in row_blocks(len(design), size):
-        part = curvature(rows)
-        total = total + weighted_gram(design[rows], part.reshape(size, -1))
-    batch, count = part.shape[:2]
-    blocks = total.reshape(batch, count, count, width, width).swapaxes(2, 3)
+
+def chain_hessian(design: Array, curvature: Array) -> Array:
+    """Carry second derivatives in linear predictors, (b, L, L, n), over to their coefficients."""
+    (batch, count, _, n_rows), width = curvature.shape, design.shape[1]
+    grams = weighted_gram(design, curvature.reshape(-1, n_rows))
+    blocks = grams.reshape(batch, count, count, width, width).swapaxes(2, 3)
     return blocks.reshape(batch, count * width, count * width)
 
 
@@ -105,7 +107,7 @@ class SelectionModel:
         table = self.table
         cap = np.broadcast_to(self.cap, (table.n_arms, len(self.basis)))[table.arm].T
         if_responding = table.possible * np.where(table.observed, cap, 1 - cap)
-        return if_responding, 1.0 * (table.possible & ~table.observed)
+        return np.ascontiguousarray(if_responding), 1.0 * (table.possible & ~table.observed)
 
     def log_odds(self, theta: Array) -> Array:
         """Read the log odds of a gap from parameter vectors."""
@@ -118,40 +120,55 @@ class SelectionModel:
         theta[..., self.odds] = log_odds if self.linear else np.exp(log_odds / 2)
         return theta
 
-    def _probabilities(self, theta: Array) -> tuple[Array, Array, Array]:
-        """The chances of each level, and of response and of a gap given it, before the cap."""
+    def _coefficients(self, theta: Array) -> Array:
+        """The coefficients of the outcome's logits, then of the gaps': (b, logits, arms + p)."""
         matrix, constant = self._layout
         plain = theta.copy()
         plain[:, self.odds] = self.log_odds(theta)
-        design, free = self.table.design, len(self.basis) - 1
-        coef = (plain @ matrix.T + constant).reshape(-1, design.shape[1])
-        logits = (coef @ design.T).reshape(len(theta), -1, len(design))
+        return (plain @ matrix.T + constant).reshape(len(theta), -1, self.table.design.shape[1])
+
+    def _probabilities(self, coef: Array, rows: slice) -> tuple[Array, Array, Array]:
+        """The chances of each level, and of response and of a gap given it, before the cap."""
+        design, free = self.table.design[rows], len(self.basis) - 1
+        logits = (coef.reshape(-1, design.shape[1]) @ design.T).reshape(len(coef), -1, len(design))
         odds = np.exp(np.minimum(logits[:, free:], 200))
         response = 1 / (1 + odds)
         return softmax(logits[:, :free]), response, odds * response
 
     def gap_rates(self, theta: Array) -> Array:
         """Average each level's chance of a gap over the rows, for one parameter vector."""
-        return self._probabilities(theta[None])[2][0] @ self.table.shares
+        gaps = self._probabilities(self._coefficients(theta[None]), slice(None))[2]
+        return gaps[0] @ self.table.shares
 
     def log_likelihood(self, theta: Array) -> Array:
         """Return each entry's log likelihood, of shape (b, n)."""
-        level, response, gap = self._probabilities(theta)
-        first, second = self._patterns
-        return np.log(np.einsum("bkn,bkn->bn", level, first * response + second * gap) + 1e-300)
+        coef, (first, second) = self._coefficients(theta), self._patterns
+        chance = np.empty((len(theta), len(self.table.arm)))
+        for rows in cached_blocks(self.table.design, len(theta)):
+            level, response, gap = self._probabilities(coef, rows)
+            status = first[:, rows] * response + second[:, rows] * gap
+            chance[:, rows] = np.einsum("bkn,bkn->bn", level, status)
+        return np.log(chance + 1e-300)
 
-    def _terms(self, theta: Array) -> tuple[Array, Array, Array, Array, Array]:
-        """Log likelihoods, and what their derivatives in the linear predictors are made of."""
-        level, response, gap = self._probabilities(theta)
-        first, second = self._patterns
+    def _terms(self, coef: Array, rows: slice) -> tuple[Array, Array, Array]:
+        """Log likelihoods, with their first and minus their second derivatives in the logits."""
+        level, response, gap = self._probabilities(coef, rows)
+        (first, second), free = (part[:, rows] for part in self._patterns), len(self.basis) - 1
         joint = level * (first * response + second * gap)
         total = joint.sum(axis=1, keepdims=True) + 1e-300
         # EM's E step: the chance of each level given what was seen, and the expected score.
         slope = level * (second - first) * response * gap
-        expected = np.concatenate([joint[:, 1:], slope], axis=1) / total
-        score = expected.copy()
-        score[:, : len(self.basis) - 1] -= level[:, 1:]
-        return np.log(total[:, 0]), score, expected, level[:, 1:], response - gap
+        score = np.concatenate([joint[:, 1:], slope], axis=1) / total
+        # Louis (1982): the complete-data information less the missing information.
+        curvature = score[:, :, None] * score[:, None]
+        curvature[:, :free, :free] -= level[:, 1:, None] * level[:, None, 1:]
+        score[:, :free] -= level[:, 1:]
+        diagonal = np.einsum("bkkn->bkn", curvature)
+        diagonal[:, :free] -= score[:, :free]
+        diagonal[:, free:] -= score[:, free:] * (response - gap)
+        for corner in (curvature[:, :free, free + 1 :], curvature[:, free + 1 :, :free]):
+            np.einsum("bkkn->bkn", corner)[:] -= score[:, free + 1 :]
+        return np.log(total[:, 0]), score, curvature
 
     def _stretch(self, theta: Array) -> Array:
         """The derivative of each log odds in its stored form; 1 for the other parameters."""
@@ -161,43 +178,31 @@ class SelectionModel:
             stretch[:, self.odds] = 2 / np.copysign(np.maximum(np.abs(roots), 1e-12), roots)
         return stretch
 
-    def loss(self, theta: Array) -> tuple[Array, Array, Callable[[], Array]]:
-        """Return minus the mean log likelihood, its gradient and a maker of its Hessian."""
-        table, matrix, free = self.table, self._layout[0], len(self.basis) - 1
-        log_likelihood, score, expected, level, skew = self._terms(theta)
+    def loss(self, theta: Array) -> tuple[Array, Array, Array]:
+        """Return minus the mean log likelihood, its gradient and its Hessian."""
+        table, matrix, coef = self.table, self._layout[0], self._coefficients(theta)
+        loss, by_coef = np.zeros(len(theta)), np.zeros_like(coef)
+        hessian = np.zeros((len(theta), len(matrix), len(matrix)))
+        for rows in cached_blocks(table.design, len(theta) * coef.shape[1]):
+            design, shares = table.design[rows], table.shares[rows]
+            log_likelihood, score, curvature = self._terms(coef, rows)
+            curvature *= shares
+            loss -= log_likelihood @ shares
+            by_coef -= (score * shares) @ design
+            hessian += chain_hessian(design, curvature)
         stretch = self._stretch(theta)
-        by_coef = (score * table.shares) @ table.design
-        gradient = -(by_coef.reshape(len(theta), -1) @ matrix) * stretch
-
-        def curvature(rows: slice) -> Array:
-            # Louis (1982): the complete-data information less the missing information.
-            mean, chance, own = expected[..., rows], level[..., rows], score[..., rows]
-            terms = mean[:, :, None] * mean[:, None]
-            terms[:, :free, :free] -= chance[:, :, None] * chance[:, None]
-            for k in range(free + 1):
-                terms[:, free + k, free + k] -= own[:, free + k] * skew[:, k, rows]
-            for k in range(free):
-                terms[:, k, k] -= own[:, k]
-                terms[:, k, free + k + 1] -= own[:, free + k + 1]
-                terms[:, free + k + 1, k] -= own[:, free + k + 1]
-            terms *= table.shares[rows]
-            return terms
-
-        def hessian() -> Array:
-            size = len(theta) * score.shape[1] ** 2
-            full = matrix.T @ chain_hessian(table.design, size, curvature) @ matrix
-            full *= stretch[:, :, None] * stretch[:, None]
-            if not self.linear:
-                roots = np.arange(self.odds.start, self.odds.stop)
-                full[:, roots, roots] -= (gradient * stretch)[:, roots] / 2
-            return full
-
-        return -log_likelihood @ table.shares, gradient, hessian
+        gradient = (by_coef.reshape(len(theta), -1) @ matrix) * stretch
+        hessian = matrix.T @ hessian @ matrix * stretch[:, :, None] * stretch[:, None]
+        if not self.linear:
+            np.einsum("bii->bi", hessian)[:, self.odds] -= (gradient * stretch)[:, self.odds] / 2
+        return loss, gradient, hessian
 
     def influence(self, theta: Array, gradients: Array) -> Array:
         """Return each entry's influence, (k, n), on estimates with these gradients."""
         design, batch = self.table.design, theta[None]
-        inverse = np.linalg.pinv(self.loss(batch)[2]()[0], 1e-12, hermitian=True)
+        inverse = np.linalg.pinv(self.loss(batch)[2][0], 1e-12, hermitian=True)
         directions = (gradients @ inverse * self._stretch(batch)) @ self._layout[0].T
         moves = directions.reshape(len(gradients), -1, design.shape[1]) @ design.T
-        return (moves * self._terms(batch)[1]).sum(axis=1)
+        coef = self._coefficients(batch)
+        scores = [self._terms(coef, rows)[1] for rows in cached_blocks(design, coef.shape[1])]
+        return (moves * np.concatenate(scores, axis=-1)).sum(axis=1)

@@ -67,7 +67,7 @@ class Table:
         observed = code < n_outcomes
         return cls(
             n_arms=n_arms,
-            design=np.hstack([np.eye(n_arms)[arm], covariates]),
+            design=np.asfortranarray(np.hstack([np.eye(n_arms)[arm], covariates])),
             arm=arm,
             observed=observed,
             possible=(groups[:, None] == group) & ((own_code[:, None] == code) | ~observed),

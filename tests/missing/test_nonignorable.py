@@ -132,7 +132,8 @@ def test_derivatives_match_differences(expand, response, kind):
         _, gradient, hessian = expansion(theta)
         up, down = (expansion(theta + s * steps[: gradient.size]) for s in (1, -1))
         assert_allclose(gradient[0], (up[0] - down[0]) / 2e-6, atol=1e-7)
-        assert_allclose(hessian()[0], (up[1] - down[1]) / 2e-6, atol=1e-6)
+        hessian = hessian() if callable(hessian) else hessian
+        assert_allclose(hessian[0], (up[1] - down[1]) / 2e-6, atol=1e-6)
 
 
 def test_finds_a_higher_mode_on_the_boundary():
