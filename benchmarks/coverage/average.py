@@ -39,6 +39,39 @@ def nonlinear(n, rng):
     return _study(X, chance, base, 1 + 0.5 * a, rng)
 
 
+def kinked(n, rng):
+    """Confounding by kinks and a corner, which no term of the starting regression matches."""
+    X = rng.normal(size=(n, 27))
+    shared = np.abs(X[:, 0]) + np.maximum(X[:, 1], X[:, 2]) + (X[:, 3] > 0) * (X[:, 4] > 0)
+    return _study(X, expit(0.7 * (shared - 1.6)), 1.5 * shared, 1 + 0.5 * X[:, 0], rng)
+
+
+def transformed(n, rng):
+    """Kang and Schafer (2007): both models are linear, but in covariates that are not seen."""
+    a, b, c, d = rng.normal(size=(4, n))
+    seen = [np.exp(a / 2), b / (1 + np.exp(a)) + 10, (a * c / 25 + 0.6) ** 3, (b + d + 20) ** 2]
+    chance = expit(-a + 0.5 * b - 0.25 * c - 0.1 * d)
+    return _study(np.column_stack(seen), chance, 27.4 * a + 13.7 * (b + c + d), 1, rng)
+
+
+def ridges(n, rng):
+    """Confounding along oblique directions of correlated covariates."""
+    X = 0.8 * rng.normal(size=(n, 12)) + 0.6 * rng.normal(size=(n, 1))
+    u, v = (X[:, 0] - X[:, 1] + X[:, 2]) / 1.5, X[:, 3:7].mean(axis=1)
+    shared = np.cos(1.5 * u) + np.log1p(np.exp(3 * v)) / 2 + np.tanh(X[:, 7] * X[:, 8])
+    return _study(X, expit(0.9 * (shared - 1.2)), shared + 0.5 * X[:, 9], 1, rng)
+
+
+def clinic(n, rng):
+    """A binary outcome, confounded by thresholds on skewed measurements and by comorbidities."""
+    labs, flags = rng.lognormal(0, 0.6, (n, 6)), rng.random((n, 10)) < 0.25
+    severity = (labs[:, 0] > 1.5) + np.abs(np.log(labs[:, 1])) + (labs[:, 2] / labs[:, 3] > 2)
+    severity += flags[:, :6].sum(axis=1) >= 3
+    base = expit(severity - 2)
+    X, effect = np.hstack([labs, flags]), expit(severity - 2.5) - base
+    return _study(X, expit(severity - 1.3), base, effect, rng, binary=True)
+
+
 def known(n, rng):
     """The nonlinear design, with its propensities given to the estimator."""
     X, y, roles, means = nonlinear(n, rng)
@@ -148,6 +181,14 @@ ATT = ["robust, att", "weighting, att", "standardization, att"]
 DESIGNS = {
     "published": (published, 1000, [*FOUR, *ATT]),
     "nonlinear": (nonlinear, 1000, ["robust", "standardization", "matching"]),
+    "kinked-200": (kinked, 200, ["robust"]),
+    "kinked": (kinked, 1000, ["robust"]),
+    "transformed-200": (transformed, 200, ["robust"]),
+    "transformed": (transformed, 1000, ["robust"]),
+    "ridges-300": (ridges, 300, ["robust"]),
+    "ridges": (ridges, 2000, ["robust"]),
+    "clinic-300": (clinic, 300, ["robust"]),
+    "clinic": (clinic, 2000, ["robust"]),
     "known-propensity": (known, 1000, ["standardization"]),
     "rare-outcome": (rare, 2000, [*FOUR[:3], *RATIOS]),
     "clusters": (clustered, 1000, FOUR),

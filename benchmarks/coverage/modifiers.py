@@ -82,7 +82,7 @@ def least_squares(what, sample, outcome_mean, treatment_mean, models):
 
 def default_means(sample, seed):
     study = read_study(sample.X, sample.y, {"treatment": sample.treatment}, NEEDS)
-    return conditional_means(study, skps.RLearner().get_params(), draw_seed(seed))
+    return conditional_means(study, skps.RLearner().get_params(), draw_seed(seed))[:2]
 
 
 def in_quarters(sample, seed):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from skps.inputs import Array, Study
-from skps.nuisance import CrossFitter
+from skps.nuisance import CrossFitter, Fitted
 
 from ._estimand import Cell, Estimand
 from ._means import CellMean, augmented_mean, augmented_terms, undo_centring
@@ -16,7 +16,7 @@ class Augmentation:
     """Out-of-fold propensities, and out-of-fold outcomes of shape (n, arms)."""
 
     weighting: Weighting
-    regression: Array
+    outcome: Fitted
     normalize: bool
 
     @classmethod
@@ -33,7 +33,7 @@ class Augmentation:
         """Fit both models on the fitter's folds."""
         weighting = Weighting.fit(fitter, treatment_model, estimand, clip)
         outcome = fitter.regress("outcome_model", outcome_model, by=("treatment",))
-        return cls(weighting, outcome.values, normalize)
+        return cls(weighting, outcome.cell(), normalize)
 
     def terms(self, study: Study, cell: Cell) -> list[Array]:
         """Return the per-row terms whose means make a cell's mean."""
@@ -41,12 +41,12 @@ class Augmentation:
             self.weighting.weight(study, cell),
             self.weighting.target_score(study, cell),
         )
-        return augmented_terms(study.y, weight, self.regression[:, cell.arm], target)
+        return augmented_terms(study.y, weight, self.outcome.values[:, cell.arm], target)
 
     def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Estimate a cell's mean by augmented inverse-probability weighting."""
         weight = self.weighting.weight(study, cell) * subset
         target = self.weighting.target_score(study, cell)
-        regression = self.regression[:, cell.arm]
-        mean = augmented_mean(study, subset, weight, regression, target, normalize=self.normalize)
+        outcome = self.outcome.cell(cell.arm)
+        mean = augmented_mean(study, subset, weight, outcome, target, normalize=self.normalize)
         return CellMean(undo_centring(study, mean, weight, subset), weight)

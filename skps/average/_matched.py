@@ -1,11 +1,12 @@
 """From matches to bias-corrected means."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skps.inference import Linearized, cluster_sums
 from skps.inputs import Array, InputError, Study
+from skps.nuisance import Fitted
 
 from ._estimand import Cell, Estimand
 from ._means import CellMean, augmented_mean
@@ -68,7 +69,7 @@ def undo_concentration(study: Study, mean: Linearized, weight: Array) -> Lineari
         np.maximum((1 - share) / (1 - np.minimum(matched / matched.sum(), MAX_LEVERAGE)), 1)
     )
     by_row = gain if study.cluster is None else gain[study.cluster]
-    return Linearized(mean.value, mean.influence * by_row[:, None])
+    return replace(mean, influence=mean.influence * by_row[:, None])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,7 @@ class Matching:
 
     sample: MatchedSample
     strata: Array
-    regression: Array
+    outcome: Fitted
     scores: Array
     exact: bool
 
@@ -106,7 +107,7 @@ class Matching:
                 "caliper, or name fewer or coarser columns in exact=."
             )
         tilted = weight if self.exact else calibrate(weight, target, self.scores, study.weights)
-        mean = augmented_mean(study, subset, tilted, self.regression[:, cell.arm], 1.0 * target)
+        mean = augmented_mean(study, subset, tilted, self.outcome.cell(cell.arm), 1.0 * target)
         if self.exact:
             mean = Linearized(np.array([self.plain_mean(study, cell, subset)]), mean.influence)
         return CellMean(undo_concentration(study, mean, weight), weight)

@@ -207,7 +207,7 @@ class MatchingACE(AverageEffect):
         sample = MatchedSample.gather(study, estimand, links, mass)
         outcome = fitter.regress("outcome_model", self.outcome_model, by=("treatment",))
         exact = stratified and self._determine(strata, study.X)
-        matching = Matching(sample, strata, outcome.values, scores, exact)
+        matching = Matching(sample, strata, outcome, scores, exact)
         self._pairs = None
         if not self._reuses:
             study = self._keep_sets(study, *links.values())

@@ -5,18 +5,25 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from skps.inference import Linearized, Wald, cluster_sums, combine_terms, doubly_robust_terms
+from skps.inference import (
+    Linearized,
+    Wald,
+    average_terms,
+    cluster_sums,
+    combine_terms,
+    doubly_robust_terms,
+)
 from skps.inputs import Array, InputError, Study
+from skps.nuisance import Fitted
 
 from ._estimand import Cell, Estimand
 
 
 class CellMean(NamedTuple):
-    """A mean, each row's weight in it, and a bias that its influence function does not show."""
+    """A mean, and each row's weight in it."""
 
     mean: Linearized
     weight: Array
-    bias: float = 0.0
 
 
 class Adjustment(Protocol):
@@ -55,19 +62,21 @@ def augmented_mean(
     study: Study,
     subset: Array,
     weight: Array,
-    regression: Array,
+    outcome: Fitted,
     target: Array,
     *,
     normalize: bool = True,
 ) -> Linearized:
     """In a subset, average a regression over the ``target`` and add its weighted mean residual."""
     rows = slice(None) if subset.all() else np.flatnonzero(subset)
-    terms = augmented_terms(study.y[rows], weight[rows], regression[rows], target[rows])
+    terms = augmented_terms(study.y[rows], weight[rows], outcome.values[rows], target[rows])
     weights = study.weights[rows]
-    mean = combine_terms([Linearized.mean(term, weights) for term in terms], normalize=normalize)
+    mean = combine_terms(
+        average_terms(terms, outcome.shortfall[rows, None], weights), normalize=normalize
+    )
     influence = np.zeros(len(study))
     influence[rows] = mean.influence[:, 0] * (study.weights.sum() / weights.sum())
-    return Linearized(mean.value, influence[:, None])
+    return replace(mean, influence=influence[:, None])
 
 
 def undo_centring(study: Study, mean: Linearized, weight: Array, subset: Array) -> Linearized:
@@ -75,17 +84,16 @@ def undo_centring(study: Study, mean: Linearized, weight: Array, subset: Array) 
     if subset.all():
         return mean
     units = max(float(effective_size(weight * study.weights, study.cluster)), 2)
-    return Linearized(mean.value, mean.influence * np.sqrt(units / (units - 1)))
+    return replace(mean, influence=mean.influence * np.sqrt(units / (units - 1)))
 
 
 @dataclass(frozen=True, eq=False)
 class ArmMeans:
-    """The mean and bias in each cell of an estimand, and the rows' weights, (n, cells)."""
+    """The mean in each cell of an estimand, and the rows' weights, (n, cells)."""
 
     estimand: Estimand
     means: Linearized
     weights: Array
-    bias: Array
 
     @classmethod
     def estimate(
@@ -93,33 +101,31 @@ class ArmMeans:
     ) -> "ArmMeans":
         """Apply an adjustment to every cell."""
         subset = np.ones(len(study), dtype=bool) if subset is None else subset
-        means, weights, bias = zip(
+        means, weights = zip(
             *(adjustment.mean(study, cell, subset) for cell in estimand.cells), strict=True
         )
         weighted = (np.array(weights) * study.weights).T
         if estimand.scale != "difference":
             for cell, used in zip(estimand.cells, (weighted != 0).T & subset, strict=True):
                 _check_events(study.y[used], estimand, cell)
-        return cls(estimand, Linearized.stack(means), weighted, np.array(bias))
+        return cls(estimand, Linearized.stack(means), weighted)
 
     def _design_df(self, study: Study) -> tuple[Array, Array]:
         return design_df(self.estimand, effective_size(self.weights, study.cluster))
 
     def wald(self, study: Study) -> Wald:
         """Return inference on the means."""
-        return _widen(self.means.wald(study), self.bias, self._design_df(study)[0])
+        return _limit_df(self.means.wald(study), self._design_df(study)[0])
 
     def contrasts(self, study: Study) -> Wald:
         """Return inference on the contrasts."""
         log = self.estimand.scale != "difference"
         wald = self.estimand.contrast(self.means).wald(study, log=log)
-        bias = self.estimand.contrast(Linearized(self.means.value, self.bias[None])).influence[0]
-        return _widen(wald, bias, self._design_df(study)[1])
+        return _limit_df(wald, self._design_df(study)[1])
 
 
-def _widen(wald: Wald, bias: Array, df: Array) -> Wald:
-    covariance = wald.covariance + np.outer(bias, bias)
-    return replace(wald, covariance=covariance, df=np.minimum(wald.df, df))
+def _limit_df(wald: Wald, df: Array) -> Wald:
+    return replace(wald, df=np.minimum(wald.df, df))
 
 
 def _check_events(y: Array, estimand: Estimand, cell: Cell) -> None:

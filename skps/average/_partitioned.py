@@ -8,6 +8,7 @@ import numpy as np
 from skps.inference import (
     Linearized,
     Wald,
+    average_terms,
     cluster_sums,
     combine_terms,
     covariance_from_sums,
@@ -15,14 +16,14 @@ from skps.inference import (
     variance_sums,
 )
 from skps.inputs import Array, Partitions, Study, Sums
-from skps.nuisance import Trained
+from skps.nuisance import Fitted, Trained
 
 from ._augmentation import Augmentation
 from ._estimand import Estimand
 from ._means import design_df
 from ._propensity import Weighting
 
-Predictions = list[dict[str, Array]]
+Predictions = list[dict[str, Fitted]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,8 @@ class Plan:
         """Yield each repeat's adjustment of a partition."""
         for values in predictions:
             if study.propensity is None:
-                weighting = Weighting.fitted(self.estimand, values["treatment_model"], self.floor)
+                chances = values["treatment_model"].values
+                weighting = Weighting.fitted(self.estimand, chances, self.floor)
             else:
                 weighting = Weighting.known(self.estimand, study.propensity)
             yield Augmentation(weighting, values["outcome_model"], self.normalize)
@@ -47,10 +49,9 @@ class Plan:
         cells = [augmentation.terms(study, cell) for cell in self.estimand.cells]
         return [np.hstack(term) for term in zip(*cells, strict=True)]
 
-    def estimates(self, means: Array, deviations: list[Array]) -> Linearized:
+    def estimates(self, terms: list[Linearized]) -> Linearized:
         """Return the cells' means and then the contrasts, given the means of the terms."""
-        parts = [Linearized(*part) for part in zip(means, deviations, strict=True)]
-        cells = combine_terms(parts, normalize=self.normalize)
+        cells = combine_terms(terms, normalize=self.normalize)
         return Linearized.stack([cells, self.estimand.contrast(cells)])
 
 
@@ -59,13 +60,17 @@ def _predict(study: Study, units: Array, repeats: list[Trained]) -> Predictions:
 
 
 def _totals(study: Study, units: Array, plan: Plan, predictions: Predictions) -> Sums:
-    terms, squares, clipped = [], [], np.zeros(len(study), dtype=bool)
+    arms, weight = [cell.arm for cell in plan.estimand.cells], study.weights.sum()
+    terms, biases, squares, clipped = [], [], [], np.zeros(len(study), dtype=bool)
     for augmentation in plan.augmentations(study, predictions):
         own = plan.terms(study, augmentation)
-        terms.append([study.weights @ term for term in own])
+        means = average_terms(own, augmentation.outcome.shortfall[:, arms], study.weights)
+        terms.append([weight * mean.value for mean in means])
+        biases.append([weight * mean.biases for mean in means])
         squares.append((cluster_sums(own[2] * study.weights[:, None], study.cluster) ** 2).sum(0))
         clipped |= augmentation.weighting.clipped.any(axis=1)
-    return {"terms": np.array(terms), "squares": np.array(squares), "clipped": clipped.sum()}
+    sums = {"terms": terms, "biases": biases, "squares": squares, "clipped": clipped.sum()}
+    return {name: np.array(value) for name, value in sums.items()}
 
 
 def _spread(
@@ -73,8 +78,8 @@ def _spread(
 ) -> Sums:
     repeats = []
     for own, augmentation in zip(means, plan.augmentations(study, predictions), strict=True):
-        terms = plan.terms(study, augmentation)
-        influence = plan.estimates(own, [t - m for t, m in zip(terms, own, strict=True)]).influence
+        pairs = zip(own, plan.terms(study, augmentation), strict=True)
+        influence = plan.estimates([Linearized(mean, t - mean) for mean, t in pairs]).influence
         repeats.append(variance_sums(influence, study.weights / n_rows, study.cluster))
     return {name: np.array([sums[name] for sums in repeats]) for name in repeats[0]}
 
@@ -93,8 +98,10 @@ def estimate_partitions(
     k, ratio = len(plan.estimand.cells), plan.estimand.scale != "difference"
     cells, contrasts = [], []
     for repeat, own in enumerate(means):
-        value = plan.estimates(own, [np.empty((0, k))] * len(own)).value
+        pairs = zip(own, totals["biases"][repeat] / partitions.n_rows, strict=True)
+        fit = plan.estimates([Linearized(mean, np.empty((0, k)), bias) for mean, bias in pairs])
         covariance, df = covariance_from_sums({name: s[repeat] for name, s in spread.items()})
+        value, covariance = fit.value, covariance + fit.squared_bias
         effective = totals["terms"][repeat, 2] ** 2 / totals["squares"][repeat]
         df = np.minimum(df, np.concatenate(design_df(plan.estimand, effective)))
         cells.append(Wald(value[:k], covariance[:k, :k], df[:k]))

@@ -27,7 +27,7 @@ def bias_scale(study: Study, fit: Augmentation, cells: tuple[Cell, Cell]) -> Lin
     squares, inverses, plain = np.zeros((3, len(study)))
     for cell in cells:
         member, inverse = study.treatment == cell.arm, fit.weighting.inverse(cell)
-        squares += member * (study.y - fit.regression[:, cell.arm]) ** 2
+        squares += member * (study.y - fit.outcome.values[:, cell.arm]) ** 2
         plain += member * inverse**2
         inverses += inverse
     target = fit.weighting.target_score(study, cells[0])

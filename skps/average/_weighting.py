@@ -54,8 +54,8 @@ class Reweighting:
         influence = mean.influence.copy()
         scale = study.weights[rows]
         influence[rows, 0] = undo_leverage(study, rows, basis, influence[rows, 0] * scale) / scale
-        mean = undo_centring(study, Linearized(mean.value, influence), weight, subset)
-        return CellMean(mean, weight, self._imbalance(study, cell, weight, subset))
+        mean = Linearized(mean.value, influence, self._imbalance(study, cell, weight, subset))
+        return CellMean(undo_centring(study, mean, weight, subset), weight)
 
     def _imbalance(self, study: Study, cell: Cell, weight: Array, subset: Array) -> float:
         """Where overlap is poor, estimate the bias from the imbalance that the weights leave.

@@ -8,7 +8,7 @@ from ._linearized import Linearized
 from ._posterior import Posterior, effective_size, r_hat
 from ._ratio import Fieller
 from ._result import EffectEstimator, Inference, Result
-from ._scores import combine_terms, doubly_robust_means, doubly_robust_terms
+from ._scores import average_terms, combine_terms, doubly_robust_means, doubly_robust_terms
 from ._variance import (
     cluster_sums,
     covariance_from_sums,
@@ -29,6 +29,7 @@ __all__ = [
     "Posterior",
     "Result",
     "Wald",
+    "average_terms",
     "binding_p_value",
     "bootstrap",
     "cluster_sums",

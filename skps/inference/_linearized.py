@@ -16,7 +16,8 @@ from ._wald import Wald
 class Linearized:
     """Estimates of shape (k,) with each row's influence on them, of shape (n, k).
 
-    Sums, products, ratios and logarithms apply the delta method.
+    ``bias`` is a guess at their systematic error, which intervals allow for by adding its square to
+    the variance. Sums, products, ratios and logarithms apply the delta method to both.
 
     Examples
     --------
@@ -30,35 +31,53 @@ class Linearized:
 
     value: Array
     influence: Array
+    bias: Array | float = 0.0
 
     __array_ufunc__ = None
 
     @classmethod
-    def mean(cls, scores: Array, weights: Array) -> "Linearized":
-        """Take the weighted mean of per-row scores, of shape (n,) or (n, k)."""
+    def mean(cls, scores: Array, weights: Array, shift: Array | None = None) -> "Linearized":
+        """Take the weighted mean of per-row scores, of shape (n,) or (n, k).
+
+        ``shift`` is what the scores would gain if their models made up their shortfall.
+        """
         scores = np.asarray(scores, dtype=float).reshape(len(weights), -1)
-        value = weights @ scores / weights.sum()
-        return cls(value, scores - value)
+        total = weights.sum()
+        value = weights @ scores / total
+        bias = 0.0 if shift is None else -(weights @ shift.reshape(scores.shape)) / total
+        return cls(value, scores - value, bias)
 
     @classmethod
     def stack(cls, parts: Sequence["Linearized"]) -> "Linearized":
         """Join estimates into one vector."""
         return cls(
-            np.concatenate([p.value for p in parts]), np.hstack([p.influence for p in parts])
+            np.concatenate([p.value for p in parts]),
+            np.hstack([p.influence for p in parts]),
+            np.concatenate([p.biases for p in parts]),
         )
+
+    @property
+    def biases(self) -> Array:
+        """The bias of each estimate."""
+        return np.zeros(len(self.value)) + self.bias
+
+    @property
+    def squared_bias(self) -> Array:
+        """What the biases add to the covariance."""
+        return np.outer(self.biases, self.biases)
 
     def wald(self, study: Study, *, log: bool = False) -> Wald:
         """Summarise by sums over rows. With ``log``, these are the logarithms of ratios."""
         covariance, df = influence_covariance(self.influence, study.weights, study.cluster)
-        return Wald(self.value, covariance, df, log=log)
+        return Wald(self.value, covariance + self.squared_bias, df, log=log)
 
     def log(self) -> "Linearized":
         """Take logarithms."""
-        return Linearized(np.log(self.value), self.influence / self.value)
+        return Linearized(np.log(self.value), self.influence / self.value, self.bias / self.value)
 
     def __getitem__(self, key: Any) -> "Linearized":
         columns = np.atleast_1d(np.arange(len(self.value))[key])
-        return Linearized(self.value[columns], self.influence[:, columns])
+        return Linearized(self.value[columns], self.influence[:, columns], self.biases[columns])
 
     def _lift(self, other: Any) -> "Linearized":
         if isinstance(other, Linearized):
@@ -68,20 +87,23 @@ class Linearized:
 
     def __add__(self, other: Any) -> "Linearized":
         other = self._lift(other)
-        return Linearized(self.value + other.value, self.influence + other.influence)
+        influence = self.influence + other.influence
+        return Linearized(self.value + other.value, influence, self.bias + other.bias)
 
     def __mul__(self, other: Any) -> "Linearized":
         other = self._lift(other)
         influence = self.influence * other.value + other.influence * self.value
-        return Linearized(self.value * other.value, influence)
+        bias = self.bias * other.value + other.bias * self.value
+        return Linearized(self.value * other.value, influence, bias)
 
     def __truediv__(self, other: Any) -> "Linearized":
         other = self._lift(other)
         value = self.value / other.value
-        return Linearized(value, (self.influence - other.influence * value) / other.value)
+        influence = (self.influence - other.influence * value) / other.value
+        return Linearized(value, influence, (self.bias - other.bias * value) / other.value)
 
     def __neg__(self) -> "Linearized":
-        return Linearized(-self.value, -self.influence)
+        return Linearized(-self.value, -self.influence, -self.bias)
 
     def __sub__(self, other: Any) -> "Linearized":
         return self + -self._lift(other)

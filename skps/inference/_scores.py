@@ -19,6 +19,7 @@ def doubly_robust_means(
     normalize: bool = True,
     tilt: Array | None = None,
     tilt_score: Array | None = None,
+    shortfall: Array | float = 0.0,
 ) -> Linearized:
     """Estimate each cell's mean potential outcome by augmented inverse-probability weighting.
 
@@ -38,9 +39,11 @@ def doubly_robust_means(
         Rescale each cell's inverse-probability weights to the size of the target population.
     tilt, tilt_score : ndarray of shape (n,), optional
         h and h′.
+    shortfall : ndarray of shape (n, k), optional
+        What ``regression`` is thought to lack, from which the means get their bias.
     """
     terms = doubly_robust_terms(y, member, probability, regression, tilt, tilt_score)
-    return combine_terms([Linearized.mean(term, weights) for term in terms], normalize=normalize)
+    return combine_terms(average_terms(terms, shortfall, weights), normalize=normalize)
 
 
 def doubly_robust_terms(
@@ -58,6 +61,15 @@ def doubly_robust_terms(
     inverse = np.divide(tilt[:, None], probability, out=np.zeros(member.shape), where=member)
     residual = np.where(member, y[:, None] - regression, 0)
     return [tilt_score[:, None], tilt_score[:, None] * regression, inverse, inverse * residual]
+
+
+def average_terms(terms: list[Array], shortfall: Array | float, weights: Array) -> list[Linearized]:
+    """Average :func:`doubly_robust_terms`, with the bias that the regression's shortfall gives."""
+    size, _, inverse, _ = terms
+    shifts = (
+        [None, size * shortfall, None, -inverse * shortfall] if np.any(shortfall) else [None] * 4
+    )
+    return [Linearized.mean(t, weights, shift) for t, shift in zip(terms, shifts, strict=True)]
 
 
 def combine_terms(means: Sequence[Linearized], *, normalize: bool) -> Linearized:

@@ -26,7 +26,7 @@ from ._errors import (
 )
 from ._estimator import StudyEstimator
 from ._folds import StudyKFold, assign_folds, deal_folds
-from ._parallel import parallel_map
+from ._parallel import parallel_map, thread_map
 from ._parameters import check_alpha, check_number, check_option, draw_seed, spawn_seed
 from ._partitions import Partitions
 from ._read import read_study
@@ -83,5 +83,6 @@ __all__ = [
     "row_blocks",
     "spawn_seed",
     "take_rows",
+    "thread_map",
     "warn",
 ]

@@ -1,9 +1,10 @@
-"""The one way that folds, resamples and chains are spread over workers."""
+"""How work is spread: folds, resamples and chains over workers, blocks of rows over threads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from joblib import effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
 Output = TypeVar("Output")
@@ -31,3 +32,16 @@ def parallel_map(
 
         results = tqdm(results, desc=progress, total=len(items))
     return list(results)
+
+
+def thread_map(
+    function: Callable[[Any], Output], items: Iterable[Any], n_jobs: int | None
+) -> list[Output]:
+    """Apply a function on this process's threads, whatever the backend.
+
+    This is for short steps that read or fill large arrays, which are not worth sending anywhere.
+    """
+    if (n_threads := effective_n_jobs(n_jobs)) == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(min(n_threads, cpu_count())) as pool:
+        return list(pool.map(function, items))

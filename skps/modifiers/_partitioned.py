@@ -16,7 +16,8 @@ from ._residuals import combine_means
 
 def _residuals(study: Study, units: Array, repeats: list[tuple[Trained, float]]) -> Array:
     means = [combine_means(study, fit.predict(study, units), slope) for fit, slope in repeats]
-    return np.stack([study.y, study.treatment]) - np.mean(means, axis=0)
+    outcome, treatment, shortfall = np.mean(means, axis=0)
+    return np.stack([study.y - outcome, study.treatment - treatment, shortfall])
 
 
 def _modifiers(study: Study, candidates: Candidates) -> Array:
@@ -26,8 +27,11 @@ def _modifiers(study: Study, candidates: Candidates) -> Array:
     return encoder.transform(study.frame[encoder.labels])
 
 
-def _column_totals(study: Study, units: Array, candidates: Candidates) -> Sums:
-    return {"totals": study.weights @ _modifiers(study, candidates)}
+def _column_totals(study: Study, units: Array, candidates: Candidates, residuals: Array) -> Sums:
+    return {
+        "totals": study.weights @ _modifiers(study, candidates),
+        "imbalance": study.weights @ (residuals[1] * residuals[2]),
+    }
 
 
 def _run_pass(
@@ -43,12 +47,13 @@ def _run_pass(
 
 def partition_totals(
     partitions: Partitions, repeats: object, candidates: Candidates
-) -> tuple[Candidates, Total]:
-    """Centre the candidates on all the rows, and return them with what runs a pass over those.
+) -> tuple[Candidates, Total, float]:
+    """Centre the candidates on all the rows, and return them with a pass and the imbalance.
 
     ``repeats`` stands for each repeat's trained models, which are on the workers.
     """
     residuals = partitions.keep(_residuals, repeats)
-    center = partitions.total(_column_totals, candidates)["totals"] / partitions.n_rows
-    candidates = replace(candidates, center=center)
-    return candidates, partial(partitions.total, _run_pass, candidates, each=residuals)
+    sums = partitions.total(_column_totals, candidates, each=residuals)
+    candidates = replace(candidates, center=sums["totals"] / partitions.n_rows)
+    total = partial(partitions.total, _run_pass, candidates, each=residuals)
+    return candidates, total, sums["imbalance"]

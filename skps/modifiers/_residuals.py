@@ -1,5 +1,6 @@
 """Robinson's transformation: the outcome and the treatment, less what the covariates predict."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import joblib
@@ -7,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_memory
 
 from skps.inputs import Array, InputError, Study, spawn_seed
-from skps.nuisance import CrossFitter, Nuisance, resolve_learner
+from skps.nuisance import CrossFitter, Fitted, Nuisance, resolve_learner
 
 
 def fit_models(fitter: CrossFitter, settings: dict[str, Any]) -> tuple[dict[str, Nuisance], float]:
@@ -35,29 +36,24 @@ def fit_models(fitter: CrossFitter, settings: dict[str, Any]) -> tuple[dict[str,
     return models, slope
 
 
-def combine_means(study: Study, values: dict[str, Array], slope: float) -> Array:
-    """Return E[Y | X] and E[T | X], as two rows, from the models' predictions."""
-    chances = values["treatment"] if study.propensity is None else study.propensity
-    treatment = chances.reshape(len(study), -1)[:, -1]
+def combine_means(study: Study, fits: Mapping[str, Fitted], slope: float) -> Array:
+    """Return E[Y | X], E[T | X] and the first's likely shortfall, as three rows."""
+    chances = fits["treatment"].values if study.propensity is None else study.propensity
+    treatment, outcome = chances.reshape(len(study), -1)[:, -1], fits["outcome"]
     if study.continuous_treatment:
-        return np.stack([values["outcome"] + slope * treatment, treatment])
-    control, treated = values["outcome"].T
-    return np.stack([control + treatment * (treated - control), treatment])
-
-
-def fitted_means(study: Study, models: dict[str, Nuisance], slope: float) -> Array:
-    """Return :func:`combine_means` at the rows that the models were cross-fitted on."""
-    return combine_means(study, {name: model.values for name, model in models.items()}, slope)
+        return np.stack([outcome.values + slope * treatment, treatment, outcome.shortfall])
+    mean, shortfall = (a + treatment * (b - a) for a, b in (outcome.values.T, outcome.shortfall.T))
+    return np.stack([mean, treatment, shortfall])
 
 
 def _cross_fit(
     key: str, study: Study, settings: dict[str, Any], seed: int, options: dict[str, Any]
 ) -> Array:
-    """Return E[Y | X] and E[T | X] out of fold. A cache knows the call by ``key`` alone."""
-    means = np.zeros((2, len(study)))
+    """Return :func:`combine_means` out of fold. A cache knows the call by ``key`` alone."""
+    means = np.zeros((3, len(study)))
     for repeat in range(settings["n_repeats"]):
         fitter = CrossFitter(study, settings["cv"], spawn_seed(seed, repeat), **options)
-        means += fitted_means(study, *fit_models(fitter, settings))
+        means += combine_means(study, *fit_models(fitter, settings))
     return means / settings["n_repeats"]
 
 

@@ -36,7 +36,7 @@ from skps.selective import Total, check_selection_options, naive_columns, sum_bl
 from ._candidates import Candidates
 from ._fit import select_modifiers
 from ._partitioned import partition_totals
-from ._residuals import conditional_means, fit_models, fitted_means
+from ._residuals import combine_means, conditional_means, fit_models
 from ._score import NEEDS, r_score
 
 
@@ -165,7 +165,7 @@ class RLearner(EffectEstimator, NuisanceScore):
 
     def _fit(self, study: Study) -> None:
         candidates, matrix = self._learn_candidates(study)
-        outcome_mean, treatment_mean = conditional_means(
+        outcome_mean, treatment_mean, shortfall = conditional_means(
             study,
             self._settings(),
             self._seed,
@@ -175,9 +175,10 @@ class RLearner(EffectEstimator, NuisanceScore):
             verbose=self.verbose,
         )
         _check_overlap(study, treatment_mean)
-        design = partial(candidates.design, matrix, study.treatment - treatment_mean)
-        outcome = study.y - outcome_mean
-        self._select(candidates, partial(sum_blocks, design, outcome, study.weights, study.cluster))
+        outcome, treatment = study.y - outcome_mean, study.treatment - treatment_mean
+        design = partial(candidates.design, matrix, treatment)
+        total = partial(sum_blocks, design, outcome, study.weights, study.cluster)
+        self._select(candidates, total, study.weights @ (treatment * shortfall))
 
     def _settings(self) -> dict[str, Any]:
         names = ("outcome_model", "treatment_model", "cv", "n_repeats")
@@ -190,7 +191,7 @@ class RLearner(EffectEstimator, NuisanceScore):
             fitter = CrossFitter(study, self.cv, spawn_seed(self._seed, repeat), n_jobs=self.n_jobs)
             models, slope = fit_models(fitter, self._settings())
             repeats.append((Trained.of(fitter, units, models), slope))
-        _check_overlap(study, fitted_means(study, models, slope)[1])
+        _check_overlap(study, combine_means(study, models, slope)[1])
         return repeats, candidates
 
     def _fit_partitions(self, partitions: Partitions) -> None:
@@ -205,11 +206,12 @@ class RLearner(EffectEstimator, NuisanceScore):
         )
         return Candidates.learn(study, self.modifiers, self.reference, self.interactions)
 
-    def _select(self, candidates: Candidates, total: Total) -> None:
+    def _select(self, candidates: Candidates, total: Total, imbalance: float) -> None:
         """Do everything that follows the nuisances, from sums over the rows."""
         self._model = select_modifiers(
             candidates,
             total,
+            imbalance,
             penalty=self.penalty,
             condition=self.condition,
             cov_type=self.cov_type,

@@ -13,7 +13,7 @@ from ._glm import (
 )
 from ._learners import BoostingLearner, ForestLearner, LinearLearner
 from ._logit import LogitError
-from ._nuisance import Nuisance
+from ._nuisance import Fitted, Nuisance
 from ._overlap import Propensity, check_predictability, clip_floors, rarity, warn_of_overlap
 from ._scoring import NuisanceScore
 from ._trained import Trained
@@ -22,6 +22,7 @@ __all__ = [
     "BoostingLearner",
     "CrossFitter",
     "Family",
+    "Fitted",
     "ForestLearner",
     "GLMFit",
     "LinearLearner",

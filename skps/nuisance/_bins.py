@@ -1,5 +1,6 @@
 """LightGBM's view of the covariates: binned once, then shared by every fold and target."""
 
+from functools import partial
 from threading import Lock
 from typing import Any
 
@@ -20,31 +21,40 @@ PARAMETERS = {
 
 
 class Bins:
-    """A binned data set. It uses no outcome, so sharing it between folds leaks nothing."""
+    """Some rows and columns, binned. No outcome is used, so folds can share them without leaks."""
 
-    def __init__(self, design: Array, columns: Array | slice = slice(None)) -> None:
-        self._design, self.columns = design, columns
+    def __init__(
+        self,
+        design: Array,
+        n_bins: int,
+        *,
+        rows: Array | slice = slice(None),
+        columns: Array | slice = slice(None),
+    ) -> None:
+        self._design, self._n_bins, self.rows, self.columns = design, n_bins, rows, columns
         self._dataset: Any = None
         self._lock = Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         # LightGBM's handle cannot travel to another process, which bins again instead.
-        return Bins, (self._design, self.columns)
+        return partial(Bins, rows=self.rows, columns=self.columns), (self._design, self._n_bins)
 
-    def subset(self, rows: Array, label: Array, weights: Array, offset: Array | None) -> Any:
-        """Return a LightGBM data set of some rows."""
+    def build(self) -> None:
+        """Do the binning, unless it is done."""
         # Imported here because LightGBM loads Dask and matplotlib where they are installed.
         import lightgbm
 
         with self._lock:
             if self._dataset is None:
-                n_bins = (
-                    63 if isinstance(self.columns, slice) and len(self._design) < 50_000 else 255
-                )
-                params = PARAMETERS | {"max_bin": n_bins}
-                self._dataset = lightgbm.Dataset(
-                    self._design[:, self.columns], params=params
-                ).construct()
+                params = PARAMETERS | {"max_bin": self._n_bins}
+                values = self._design[self.rows][:, self.columns]
+                self._dataset = lightgbm.Dataset(values, params=params).construct()
+
+    def subset(self, rows: Array, label: Array, weights: Array, offset: Array | None) -> Any:
+        """Return a LightGBM data set of some of the rows, which are numbered as in the design."""
+        self.build()
+        if not isinstance(self.rows, slice):
+            rows = np.searchsorted(self.rows, rows)
         part = self._dataset.subset([0])
         part.used_indices = rows.astype(np.int32)
         part.construct().set_field("label", label).set_field("weight", weights)

@@ -20,6 +20,7 @@ from skps.inputs import (
 )
 
 from ._classes import OneAgainstRest, fit_classes
+from ._ensemble import Ensemble
 from ._external import fit_external
 from ._learners import LEARNERS, Learner, LinearLearner
 from ._nuisance import CellModels, Nuisance, cells_of
@@ -66,7 +67,7 @@ class CrossFitter:
     ) -> None:
         self.study, self.seed, self.n_jobs, self.verbose = study, seed, n_jobs, verbose
         self.folds = assign_folds(study, cv, seed)
-        self.features = Features(study.X, study.standardizer, study.raw)
+        self.features = Features(study.X, study.standardizer, study.raw, n_jobs)
         self.fitted: dict[str, Nuisance] = {}
 
     def regress(
@@ -95,6 +96,10 @@ class CrossFitter:
                 internal = _UNSCALED
             problem = replace(problem, target=internal.forward(values), binary=scaling.binary)
             models = _fit_folds(learner, problem)
+        # Known probabilities balance whatever the model misses, unless rows drop out in other ways.
+        balanced = self.study.propensity is not None and set(by) <= {"treatment"}
+        if balanced and not np.isnan(values).any():
+            models = [replace(m, unfound={}) if isinstance(m, Ensemble) else m for m in models]
         cell_models = CellModels(models, internal, learned, constants)
         return self._finish(name, target, by, cell_models, scaling)
 
@@ -177,10 +182,12 @@ class CrossFitter:
     ) -> Nuisance:
         n_rows, features = len(self.study), self.features
         folds = np.zeros(n_rows, dtype=int) if self.folds is None else self.folds
-        values = models.out_of_fold(features, folds, self.n_jobs)
-        values = values.reshape(n_rows, *cells_of(self.study, by)[1], *values.shape[2:])
+        shape = *cells_of(self.study, by)[1], *models.constants.shape[1:]
+        fit = models.out_of_fold(features, folds, shape, self.n_jobs)
         role = target if isinstance(target, str) else None
-        nuisance = Nuisance(values, role, by, models, scaling, features.standardizer)
+        nuisance = Nuisance(
+            fit.values, fit.shortfall, role, by, models, scaling, features.standardizer
+        )
         if role:
             self.fitted[name] = nuisance
         return nuisance

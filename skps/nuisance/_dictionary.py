@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skps.inputs import Array
+from skps.inputs import Array, thread_map
 
 from ._terms import CURVES, DEGREE, LINE, Basis, Factor, Term, bounded, factor_values, polynomials
 
@@ -24,7 +24,7 @@ def threshold(term: Term, active: Array) -> float:
 class Dictionary:
     """Candidate terms, evaluated on the rows used to screen them: all, unless there are many."""
 
-    def __init__(self, design: Array) -> None:
+    def __init__(self, design: Array, n_threads: int | None) -> None:
         n_rows, width = design.shape
         size = max(min(n_rows // 8, 600_000 // width), 300_000 // width, 5_000)
         self.rows = np.sort(np.random.default_rng(0).permutation(n_rows)[:size])
@@ -34,15 +34,17 @@ class Dictionary:
         self.n_values = (np.diff(np.sort(self.lines, axis=1), axis=1) > 0).sum(axis=1) + 1
         self.graded = np.flatnonzero(self.n_values > 2)
         self.smooth = np.empty((len(self.graded), DEGREE, len(self.rows)), dtype=np.float32)
-        rotations = {}
-        for place, j in enumerate(self.graded):
-            basis = polynomials(design[self.rows, j].astype(float))
+
+        def orthonormalize(place: int) -> Array:
+            basis = polynomials(design[self.rows, self.graded[place]].astype(float))
             gram = basis @ basis.T / len(self.rows) + 1e-9 * np.eye(DEGREE + 2)
             factor = np.linalg.cholesky(gram)
             rotation = np.linalg.inv(factor)[2:] * (np.diag(factor)[2:, None] > 3e-3)
             self.smooth[place] = rotation @ basis
-            rotations[int(j)] = rotation[rotation.any(axis=1)]
-        self.basis = Basis(rotations)
+            return rotation[rotation.any(axis=1)]
+
+        rotations = thread_map(orthonormalize, range(len(self.graded)), n_threads)
+        self.basis = Basis(dict(zip(self.graded.tolist(), rotations, strict=True)))
         self._orders: dict[int, tuple[Array, Array, Array]] = {}
 
     def shortlist(self, score: Array, chosen: list[Term], active: Array, wide: bool) -> list[Term]:

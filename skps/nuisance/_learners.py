@@ -19,8 +19,8 @@ from skps.inputs import (
     warn,
 )
 
-from ._ensemble import Growth
 from ._glm import Family, fit_glm, inverse_link
+from ._growth import Growth
 from ._problem import Features, FoldModel, Problem
 from ._scaling import Scaling
 from ._trees import add_boosting, add_forest
@@ -135,7 +135,7 @@ class TreeLearner(Learner):
     min_samples_leaf: int
     max_features: float
 
-    def _grow(self, growth: Growth) -> None:
+    def _grow(self, problem: Problem) -> Growth:
         raise NotImplementedError
 
     def _tree_parameters(self, leaves: float) -> dict[str, Any]:
@@ -157,8 +157,7 @@ class TreeLearner(Learner):
                 len(problem.cells), 5, problem.seed, [problem.cells], problem.cluster
             )
             return [Average(self._fit_folds(replace(problem, folds=folds)))]
-        growth = Growth(problem)
-        self._grow(growth)
+        growth = self._grow(problem)
         growth.temper()
         return list(growth.models)
 
@@ -208,8 +207,9 @@ class ForestLearner(TreeLearner):
         self.max_features = max_features
         self.random_state = random_state
 
-    def _grow(self, growth: Growth) -> None:
-        n_rows = len(growth.problem.target)
+    def _grow(self, problem: Problem) -> Growth:
+        n_rows = len(problem.target)
+        growth = Growth(problem, [problem.features.sample_bins.build])
         forest = self._tree_parameters(min(n_rows**0.5 / 5, 64)) | {"bagging_fraction": 0.5}
         add_forest(growth, self.n_estimators, forest)
         correction = self._tree_parameters(n_rows**0.25 * 0.75) | {
@@ -217,6 +217,7 @@ class ForestLearner(TreeLearner):
             "lambda_l2": 5,
         }
         add_boosting(growth, 100, correction, explore=False)
+        return growth
 
 
 class BoostingLearner(TreeLearner):
@@ -268,13 +269,14 @@ class BoostingLearner(TreeLearner):
         self.max_features = max_features
         self.random_state = random_state
 
-    def _grow(self, growth: Growth) -> None:
+    def _grow(self, problem: Problem) -> Growth:
         check_number("learning_rate", self.learning_rate, 1e-6, 1)
-        parameters = self._tree_parameters(len(growth.problem.target) ** 0.25 * 0.75)
+        parameters = self._tree_parameters(len(problem.target) ** 0.25 * 0.75)
         parameters |= {"learning_rate": self.learning_rate, "lambda_l2": 5}
-        add_boosting(
-            growth, self.n_estimators, parameters, explore=len(growth.problem.target) >= 10_000
-        )
+        explore = len(problem.target) >= 10_000
+        growth = Growth(problem, [problem.features.bins.build] * explore)
+        add_boosting(growth, self.n_estimators, parameters, explore=explore)
+        return growth
 
 
 LEARNERS = {"linear": LinearLearner, "forest": ForestLearner, "boosting": BoostingLearner}

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from skps.inputs import Array, Standardizer, Study, parallel_map
+from skps.inputs import Array, Standardizer, Study, parallel_map, row_blocks, thread_map
 
+from ._ensemble import BLOCK, Ensemble
 from ._learners import Average
 from ._problem import Features
 from ._scaling import Scaling
@@ -18,6 +19,29 @@ def cells_of(study: Study, by: tuple[str, ...]) -> tuple[Array, tuple[int, ...]]
     if not by:
         return np.zeros(len(study), dtype=np.intp), shape
     return np.asarray(np.ravel_multi_index([getattr(study, role) for role in by], shape)), shape
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A conditional mean, or conditional class probabilities, within cells.
+
+    Attributes
+    ----------
+    values : ndarray
+        Out-of-fold predictions for every row in every cell, of shape (n, *levels of the cells),
+        with a last axis for the classes if there are some. An empty cell holds NaN.
+    shortfall : ndarray
+        A guess at what a tree learner's means lack, and otherwise zeros. Adding it to them would
+        move an estimate by about its remaining bias.
+    """
+
+    values: Array
+    shortfall: Array
+
+    def cell(self, *levels: int) -> "Fitted":
+        """Keep one cell, or those that share their first levels."""
+        place: Any = (slice(None), *levels)
+        return Fitted(self.values[place], self.shortfall[place])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,28 +61,37 @@ class CellModels:
             values[:, self.learned] = self.scaling.backward(model.predict(features, rows))
         return values
 
-    def out_of_fold(self, features: Features, folds: Array, n_jobs: int | None = None) -> Array:
-        """Predict each row from the model of its fold."""
-        tasks = [(np.flatnonzero(folds == fold), int(fold)) for fold in np.unique(folds)]
-        parts = parallel_map(lambda task: self.predict(features, *task), tasks, n_jobs=n_jobs)
-        values = np.empty((len(folds), *self.constants.shape))
-        for (rows, _), part in zip(tasks, parts, strict=True):
-            values[rows] = part
-        return values
+    def out_of_fold(
+        self, features: Features, folds: Array, shape: tuple[int, ...], n_jobs: int | None = None
+    ) -> Fitted:
+        """Predict each row from the model of its fold, giving each row's values a shape."""
+        values = np.repeat(self.constants[None], len(folds), axis=0)
+        shortfall = np.broadcast_to(0.0, values.shape)
+        tasks = [(np.flatnonzero(folds == k), k) for k in range(len(self.models))]
+        tasks = [task for task in tasks if len(task[0])]
+        if tasks and isinstance(self.models[0], Ensemble):
+            shortfall, design = shortfall.copy(), features.compact
+
+            def fill(task: tuple[Array, int]) -> None:
+                mean, rest = self.models[task[1]].evaluate(design[task[0]])
+                place = np.ix_(task[0], self.learned)
+                values[place] = self.scaling.backward(mean)
+                shortfall[place] = rest * self.scaling.scale
+
+            width = design.shape[1]
+            blocks = [(r[b], k) for r, k in tasks for b in row_blocks(len(r), width, BLOCK)]
+            thread_map(fill, blocks, features.n_threads)
+        else:
+            parts = parallel_map(lambda task: self.predict(features, *task), tasks, n_jobs=n_jobs)
+            for (rows, _), part in zip(tasks, parts, strict=True):
+                values[rows] = part
+        return Fitted(values.reshape(len(folds), *shape), shortfall.reshape(len(folds), *shape))
 
 
 @dataclass(frozen=True, eq=False)
-class Nuisance:
-    """A conditional mean, or conditional class probabilities, within cells.
+class Nuisance(Fitted):
+    """Fitted values with the models behind them."""
 
-    Attributes
-    ----------
-    values : ndarray
-        Out-of-fold predictions for every row in every cell, of shape (n, *levels of ``by``), with
-        a last axis for the classes if there are some. An empty cell holds NaN.
-    """
-
-    values: Array
     role: str | None
     by: tuple[str, ...]
     models: CellModels

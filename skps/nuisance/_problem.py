@@ -1,27 +1,49 @@
 """One regression to be cross-fitted, as the learners see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import call
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from skps.inputs import Array, Standardizer, parallel_map, row_blocks
+from skps.inputs import Array, Standardizer, parallel_map, row_blocks, thread_map
 
 from ._bins import Bins
 from ._dictionary import Dictionary
 
 Output = TypeVar("Output")
+Chore = Callable[[], None]
+
+# Five folds then each train a forest on 50,000 rows.
+_SAMPLE = 62_500
+_FEW = 50_000
 
 
 class Features:
-    """Covariates in each form that a learner may want, each made once and only if asked for."""
+    """Covariates in each form that a learner may want, each made once and only if asked for.
 
-    def __init__(self, X: Array, standardizer: Standardizer, raw: Any = None) -> None:
+    Attributes
+    ----------
+    active
+        The design's columns that have mattered to any target so far: the likely confounders.
+    n_threads
+        The threads for work on blocks of rows: one, if the rows are too few to gain from more.
+    """
+
+    def __init__(
+        self, X: Array, standardizer: Standardizer, raw: Any = None, n_jobs: int | None = None
+    ) -> None:
         self.X, self.standardizer, self.raw = X, standardizer, raw
-        # The design's columns that have mattered to any target so far: the likely confounders.
+        self.n_threads = n_jobs if X.size > 500_000 else 1
         self.active = np.zeros(X.shape[1] + 1, dtype=bool)
+
+    def activate(self, columns: Array) -> None:
+        """Add the columns of a mask to the active ones."""
+        if (columns & ~self.active).any():
+            self.active = self.active | columns
+            self.__dict__.pop("focused_bins", None)
 
     @cached_property
     def design(self) -> Array:
@@ -32,19 +54,35 @@ class Features:
     def compact(self) -> Array:
         """The design in single precision, which is enough for the tree learners."""
         compact = np.empty((len(self.X), self.X.shape[1] + 1), dtype=np.float32)
-        for rows in row_blocks(len(compact), compact.shape[1], 100_000):
+
+        def fill(rows: slice) -> None:
             compact[rows] = self.standardizer.design(self.X[rows])
+
+        thread_map(fill, row_blocks(len(compact), compact.shape[1], 100_000), self.n_threads)
         return compact
 
     @cached_property
     def bins(self) -> Bins:
         """The covariates binned for LightGBM."""
-        return Bins(self.compact)
+        return Bins(self.compact, 63 if len(self.X) < _FEW else 255)
+
+    @cached_property
+    def sample_bins(self) -> Bins:
+        """The same, coarsely, at no more rows than a forest needs."""
+        if len(self.X) < _FEW:
+            return self.bins
+        rows = np.sort(np.random.default_rng(1).permutation(len(self.X))[:_SAMPLE])
+        return Bins(self.compact, 63, rows=rows if len(rows) < len(self.X) else slice(None))
+
+    @cached_property
+    def focused_bins(self) -> Bins:
+        """The active columns, finely binned."""
+        return Bins(self.compact, 255, columns=np.flatnonzero(self.active))
 
     @cached_property
     def dictionary(self) -> Dictionary:
         """The curves and products that a regression may choose from."""
-        return Dictionary(self.compact)
+        return Dictionary(self.compact, self.n_threads)
 
 
 class FoldModel(Protocol):
@@ -93,8 +131,17 @@ class Problem:
             mask &= (self.folds == fold) == held_out
         return np.flatnonzero(mask)
 
-    def each_fold(self, function: Callable[..., Output], *arguments: Any) -> list[Output]:
-        """Call ``function(problem, *arguments, fold)`` for every fold."""
+    def each_fold(
+        self, function: Callable[..., Output], *arguments: Any, chores: Sequence[Chore] = ()
+    ) -> list[Output]:
+        """Call ``function(problem, *arguments, fold)`` for every fold.
+
+        ``chores`` prepare for later steps. They fill the time of workers that would wait.
+        """
+        tasks = [partial(function, self, *arguments, fold) for fold in range(self.n_folds)]
+        return self.run([*chores, *tasks])[len(chores) :]
+
+    def run(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+        """Call each task, on the workers."""
         progress = f"Fitting {self.name}" if self.verbose else None
-        task = partial(function, self, *arguments)
-        return parallel_map(task, range(self.n_folds), n_jobs=self.n_jobs, progress=progress)
+        return parallel_map(call, tasks, n_jobs=self.n_jobs, progress=progress)

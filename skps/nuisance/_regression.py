@@ -1,6 +1,7 @@
 """A shrunken regression on some rows, which takes in the extra terms that earn a place."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
@@ -9,6 +10,7 @@ from skps.inference import cluster_sums
 from skps.inputs import Array
 
 from ._dictionary import threshold
+from ._ensemble import Part, Stage
 from ._glm import weighted_gram
 from ._problem import Problem
 from ._shrinkage import shrink
@@ -16,21 +18,30 @@ from ._terms import Basis, Term
 
 
 @dataclass(frozen=True, eq=False)
-class Regression:
-    """A linear predictor in the design and extra terms, whose sum is held to its fitted range."""
+class Lines:
+    """A linear function of the design."""
 
+    kind: ClassVar[str] = "lines"
+    coef: Array
+
+    def predict(self, design: Array, memo: dict[Any, Array]) -> Array:
+        if "double" not in memo:
+            memo["double"] = design.astype(float)
+        return memo["double"] @ self.coef
+
+
+@dataclass(frozen=True, eq=False)
+class Curves:
+    """A linear function of extra terms, held to its fitted range."""
+
+    kind: ClassVar[str] = "curves"
     basis: Basis
     terms: list[Term]
     coef: Array
     limits: tuple[float, float]
 
-    def predict(self, design: Array) -> Array:
-        design, width = design.astype(float), design.shape[1]
-        eta = design @ self.coef[:width]
-        if self.terms:
-            extra = np.vstack(self.basis.evaluate(design, self.terms))
-            eta += np.clip(self.coef[width:] @ extra, *self.limits)
-        return eta
+    def predict(self, design: Array, memo: dict[Any, Array]) -> Array:
+        return np.clip(self.coef @ self.basis.evaluate(design, self.terms, memo), *self.limits)
 
 
 class Search:
@@ -61,14 +72,19 @@ class Search:
         self.extra = np.empty((0, len(rows)))
         self.coef, self.prior = np.zeros(width), np.full(width, self.dispersion / width)
         if terms:
-            block = np.vstack(self.dictionary.basis.evaluate(self.base, terms))
+            block = self.dictionary.basis.evaluate(self.base, terms, {})
             self._append(terms, block, *self._cross(block), prior=self.prior[0])
         self._solve()
 
-    @property
-    def model(self) -> Regression:
-        extra = self.coef[self.base.shape[1] :] @ self.extra
-        return Regression(self.dictionary.basis, self.terms, self.coef, (extra.min(), extra.max()))
+    def parts(self, cell: int | None) -> list[Part]:
+        """Return the regression as parts of an ensemble."""
+        lines, curves = np.split(self.coef, [self.base.shape[1]])
+        stages: list[Stage] = [Lines(lines)]
+        if self.terms:
+            extra = curves @ self.extra
+            limits = extra.min(), extra.max()
+            stages.append(Curves(self.dictionary.basis, self.terms, curves, limits))
+        return [Part(stage, cell=cell) for stage in stages]
 
     @property
     def found(self) -> bool:
@@ -172,9 +188,9 @@ class Search:
 
     def _admit(self, shortlist: list[Term]) -> bool:
         """Add, best first, the terms whose robust score tests pass their thresholds."""
-        candidates = self.dictionary.basis.evaluate(self.base, shortlist)
-        owner = np.repeat(np.arange(len(shortlist)), [len(values) for values in candidates])
-        block = np.vstack(candidates)
+        basis = self.dictionary.basis
+        block = basis.evaluate(self.base, shortlist, {})
+        owner = np.repeat(np.arange(len(shortlist)), [basis.width(term) for term in shortlist])
         cross, own = self._cross(block)
         totals, size = block @ self.score, np.diag(own) + 1e-6
         # The sandwich takes out most of a term's own fit, lest a real one inflate its own noise.

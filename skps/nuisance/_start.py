@@ -1,15 +1,18 @@
 """The regressions that the trees start from: one for all the cells, then each cell's departure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import logit
 
-from skps.inputs import Array
+from skps.inputs import Array, thread_map
 
+from ._ensemble import Part
 from ._glm import weighted_gram
-from ._problem import Problem
-from ._regression import Regression, Search
+from ._problem import Chore, Problem
+from ._regression import Search
 
 _MAX_CELLS = 1_500_000
 
@@ -19,12 +22,13 @@ class Start:
     """One fold's cell means and regressions, and whether the cells differ in more than level."""
 
     means: Array
-    regressions: list[tuple[Regression, int | None]]
+    parts: list[Part]
     cells_differ: bool
     active: Array
+    n_terms: int
 
 
-def fit_starts(problem: Problem) -> list[Start]:
+def fit_starts(problem: Problem, chores: Sequence[Chore]) -> list[Start]:
     """Fit every fold's start. The folds share the cross-products of their parts."""
     design = problem.features.compact
     n_rows, width = design.shape
@@ -34,9 +38,10 @@ def fit_starts(problem: Problem) -> list[Start]:
     if n_rows > most:
         counts = np.bincount(problem.cells + 1)[problem.cells + 1]
         used = np.random.default_rng(problem.seed).random(n_rows) < most / problem.n_cells / counts
-        used[problem.features.dictionary.rows] = True
-    grams = np.array(problem.each_fold(_held_out_grams, used))
-    return problem.each_fold(_fit_start, used, grams.sum(axis=0) - grams)
+    used[problem.features.dictionary.rows] = True
+    task = partial(_held_out_grams, problem, used)
+    grams = np.array(thread_map(task, range(problem.n_folds), problem.features.n_threads))
+    return problem.each_fold(_fit_start, used, grams.sum(axis=0) - grams, chores=chores)
 
 
 def _held_out_grams(problem: Problem, used: Array, fold: int) -> list[Array]:
@@ -59,18 +64,18 @@ def _fit_start(problem: Problem, used: Array, grams: Array, fold: int) -> Start:
     means = _cell_means(problem, rows)
     rows = rows[used[rows]]
     if len(rows) < 3 or np.ptp(problem.target[rows]) == 0:
-        return Start(means, [], False, np.zeros(grams.shape[-1], dtype=bool))
+        return Start(means, [], False, np.zeros(grams.shape[-1], dtype=bool), 0)
     cells = problem.cells[rows]
     search = Search(problem, rows, means[cells], grams[fold].sum(axis=0), [])
     search.extend(5)
-    shared, eta, differ = search.model, search.eta, False
-    active = search.active
-    regressions: list[tuple[Regression, int | None]] = [(shared, None)]
+    parts, terms, eta, active = search.parts(None), search.terms, search.eta, search.active
+    differ = False
     for cell in range(problem.n_cells if problem.n_cells > 1 else 0):
         own = cells == cell
         if own.sum() >= 3:
-            search = Search(problem, rows[own], eta[own], grams[fold, cell], shared.terms)
+            del search  # It holds the design at its rows.
+            search = Search(problem, rows[own], eta[own], grams[fold, cell], terms)
             search.extend(3)
-            regressions.append((search.model, cell))
+            parts += search.parts(cell)
             differ, active = differ or search.found, active | search.active
-    return Start(means, regressions, differ, active)
+    return Start(means, parts, differ, active, len(terms))

@@ -1,6 +1,8 @@
 """The extra terms of a regression: curves of one column, and products of columns and steps."""
 
 from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -44,18 +46,16 @@ class Basis:
 
     rotations: dict[int, Array]
 
-    def evaluate(self, design: Array, terms: list[Term]) -> list[Array]:
-        """Return each term's values, with a row for each of its coefficients."""
-        values = {}
-        for j, knot in {factor for term in terms for factor in term}:
+    def width(self, term: Term) -> int:
+        """Return the number of a term's coefficients."""
+        return len(self.rotations[term[0][0]]) if term[0][1] == CURVES else 1
+
+    def evaluate(self, design: Array, terms: list[Term], memo: dict[Any, Array]) -> Array:
+        """Return a row of values for each coefficient. ``memo`` keeps the factors at these rows."""
+        for j, knot in {factor for term in terms for factor in term} - memo.keys():
+            column = design[:, j].astype(float)
             if knot == CURVES:
-                values[j, knot] = self.rotations[j] @ polynomials(design[:, j])
+                memo[j, knot] = self.rotations[j] @ polynomials(column)
             else:
-                values[j, knot] = factor_values(design[:, j], knot)[None]
-        products = []
-        for first, *others in terms:
-            product = values[first]
-            for factor in others:
-                product = product * values[factor]
-            products.append(product)
-        return products
+                memo[j, knot] = factor_values(column, knot)[None]
+        return np.concatenate([reduce(np.multiply, (memo[f] for f in term)) for term in terms])

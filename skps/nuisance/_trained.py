@@ -9,7 +9,7 @@ import pandas as pd
 from skps.inputs import Array, Study
 
 from ._crossfit import CrossFitter
-from ._nuisance import Nuisance
+from ._nuisance import Fitted, Nuisance
 from ._problem import Features
 
 
@@ -24,10 +24,13 @@ class Trained:
     def of(cls, fitter: CrossFitter, units: Array, nuisances: Mapping[str, Nuisance]) -> "Trained":
         """Keep a fitter's models. ``units`` numbers each of its rows' cluster, or the row."""
         folds = pd.Series(0 if fitter.folds is None else fitter.folds, units, dtype=np.int16)
-        models = {name: replace(n, values=n.values[:0].copy()) for name, n in nuisances.items()}
+        models = {
+            name: replace(n, values=n.values[:0].copy(), shortfall=n.shortfall[:0].copy())
+            for name, n in nuisances.items()
+        }
         return cls(models, folds[~folds.index.duplicated()].sort_index())
 
-    def predict(self, study: Study, units: Array) -> dict[str, Array]:
+    def predict(self, study: Study, units: Array) -> dict[str, Fitted]:
         """Predict each row from a model that never saw its unit: any, if none of them did."""
         known, n_folds = self.folds.index.to_numpy(), int(self.folds.max()) + 1
         place = np.minimum(np.searchsorted(known, units), len(known) - 1)
@@ -35,6 +38,5 @@ class Trained:
         values, features = {}, None
         for name, nuisance in self.nuisances.items():
             features = features or Features(study.X, nuisance.standardizer, study.raw)
-            predictions = nuisance.models.out_of_fold(features, folds)
-            values[name] = predictions.reshape(len(study), *nuisance.values.shape[1:])
+            values[name] = nuisance.models.out_of_fold(features, folds, nuisance.values.shape[1:])
         return values

@@ -1,7 +1,8 @@
 """The forest and boosting stages of an ensemble, grown by LightGBM."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import expit
@@ -9,18 +10,19 @@ from scipy.special import expit
 from skps.inputs import Array, spawn_seed
 
 from ._bins import PARAMETERS, Bins
-from ._ensemble import Growth, predict_rows
+from ._ensemble import Part
+from ._growth import Growth
 from ._problem import Problem
 
 _ROUNDS_A_CHECK = 4
 _PATIENCE = 2
-_FOREST_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
 class Trees:
     """The first trees of a LightGBM model of some columns, added up or averaged."""
 
+    kind: ClassVar[str] = "trees"
     booster: Any
     count: int
     columns: Array | slice
@@ -33,7 +35,7 @@ class Trees:
 
         return cls(lightgbm.Booster(model_str=text), *arguments)
 
-    def predict(self, design: Array) -> Array:
+    def predict(self, design: Array, memo: dict[Any, Array]) -> Array:
         total = self.booster.predict(
             design[:, self.columns], num_iteration=self.count, raw_score=True, num_threads=1
         )
@@ -53,40 +55,31 @@ def _can_split(problem: Problem, rows: Array, parameters: dict[str, Any]) -> boo
 
 
 def _grow_forest(
-    problem: Problem, eta: list[Array], n_trees: int, parameters: dict[str, Any], fold: int
-) -> tuple[Trees | None, Array]:
-    rows, step = problem.rows(fold), np.zeros(len(problem.target))
+    problem: Problem, eta: Array, n_trees: int, parameters: dict[str, Any], fold: int
+) -> list[Part]:
+    bins, rows = problem.features.sample_bins, problem.rows(fold)
+    if not isinstance(bins.rows, slice):
+        rows = rows[np.isin(rows, bins.rows, kind="table")]
     if not _can_split(problem, rows, parameters):
-        return None, step
-    if len(rows) > _FOREST_ROWS:
-        rows = rows[np.random.default_rng(fold).random(len(rows)) < _FOREST_ROWS / len(rows)]
+        return []
     residual, weights = problem.target[rows] - eta[fold][rows], problem.weights[rows]
     if problem.binary:
         # Forest mode has no usable log loss, so fit the Newton step by least squares.
         chance = expit(eta[fold][rows])
         curvature = np.maximum(chance * (1 - chance), 0.01)
         residual, weights = (problem.target[rows] - chance) / curvature, weights * curvature
-    data = problem.features.bins.subset(rows, residual, weights / weights.mean(), None)
+    data = bins.subset(rows, residual, weights / weights.mean(), None)
     booster = _booster(problem, fold, data, {"boosting": "rf", "bagging_freq": 1} | parameters)
     for _ in range(n_trees):
         booster.update()
-    trees = Trees.load(booster.model_to_string(), booster.num_trees(), slice(None), True)
-    held_out = problem.rows(fold, held_out=True)
-    step[held_out] = predict_rows(trees, problem.features.compact, held_out)
-    return trees, step
+    return [Part(Trees.load(booster.model_to_string(), booster.num_trees(), slice(None), True))]
 
 
 def add_forest(growth: Growth, n_trees: int, parameters: dict[str, Any]) -> None:
     """Add a random forest of the residuals, at the scale that fits best out of fold."""
-    problem = growth.problem
-    grown = problem.each_fold(_grow_forest, growth.eta, n_trees, parameters)
-    scale = growth.best_scale(
-        growth.held_out(growth.eta),
-        growth.held_out([step for _, step in grown]),
-        np.array([0, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5]),
-    )
-    if scale:
-        growth.add([trees for trees, _ in grown], scale, None, last=False)
+    grown = growth.problem.each_fold(_grow_forest, growth.eta, n_trees, parameters)
+    if scale := growth.best_scale(grown, [0, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5]):
+        growth.add([[part._replace(scale=scale) for part in own] for own in grown], last=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +96,7 @@ class _Pass:
     parameters: dict[str, Any]
 
 
-def _boost(problem: Problem, eta: list[Array], run: _Pass, fold: int) -> tuple[str, list[float]]:
+def _boost(problem: Problem, eta: Array, run: _Pass, fold: int) -> tuple[str, list[float]]:
     """Boost until the held-out loss stalls; return the model and that loss at each check."""
     train, test = problem.rows(fold, run.cell), problem.rows(fold, run.cell, held_out=True)
     if not (len(test) and _can_split(problem, train, run.parameters)):
@@ -126,18 +119,25 @@ def _boost(problem: Problem, eta: list[Array], run: _Pass, fold: int) -> tuple[s
     return booster.model_to_string(), losses
 
 
-def _add_pass(growth: Growth, run: _Pass, *, last: bool) -> None:
-    """Add boosted trees, as many in each fold, judged by the loss over all the held-out rows."""
-    grown = growth.problem.each_fold(_boost, growth.eta, run)
+def _cut(run: _Pass, grown: list[tuple[str, list[float]]]) -> list[list[Part]]:
+    """Keep as many trees in each fold, judged by the loss over all the held-out rows."""
     longest = max(len(losses) for _, losses in grown)
-    total = sum(np.pad(losses, (0, longest - len(losses)), "edge") for _, losses in grown)
-    if checks := int(np.argmin(total) * run.stretch):
-        counts = [min(checks, len(losses) - 1) * _ROUNDS_A_CHECK for _, losses in grown]
-        stages = [
-            Trees.load(text, count, run.bins.columns) if count else None
-            for (text, _), count in zip(grown, counts, strict=True)
-        ]
-        growth.add(stages, 1.0, run.cell, last=last)
+    total = np.sum([losses + losses[-1:] * (longest - len(losses)) for _, losses in grown], axis=0)
+    checks = int(np.argmin(total) * run.stretch)
+    counts = [min(checks, len(losses) - 1) * _ROUNDS_A_CHECK for _, losses in grown]
+    return [
+        [Part(Trees.load(text, count, run.bins.columns), cell=run.cell)] if count else []
+        for (text, _), count in zip(grown, counts, strict=True)
+    ]
+
+
+def _add_passes(growth: Growth, runs: list[_Pass], *, last: bool) -> None:
+    """Boost in every fold, for passes that share no rows and so need not wait for each other."""
+    problem, folds = growth.problem, range(growth.problem.n_folds)
+    grown = problem.run([partial(_boost, problem, growth.eta, r, k) for r in runs for k in folds])
+    for place, run in enumerate(runs):
+        if any(parts := _cut(run, grown[place * len(folds) :][: len(folds)])):
+            growth.add(parts, last=last)
 
 
 def add_boosting(
@@ -153,12 +153,12 @@ def add_boosting(
     stretch = 1.5 if problem.binary else 2.5
     passes = []
     if features.active.any():
-        bins = Bins(features.compact, np.flatnonzero(features.active))
-        passes.append(_Pass(bins, None, n_trees, stretch, parameters | {"feature_fraction": 1}))
+        focused = parameters | {"feature_fraction": 1}
+        passes.append(_Pass(features.focused_bins, None, n_trees, stretch, focused))
     if explore or not passes:
         passes.append(_Pass(features.bins, None, n_trees, 1, parameters))
     cells = range(problem.n_cells if growth.cells_differ else 0)
     for run in passes:
-        _add_pass(growth, run, last=not cells and run is passes[-1])
-    for cell in cells:
-        _add_pass(growth, replace(passes[0], cell=cell, stretch=1.5), last=True)
+        _add_passes(growth, [run], last=not cells and run is passes[-1])
+    if cells:
+        _add_passes(growth, [replace(passes[0], cell=c, stretch=1.5) for c in cells], last=True)

@@ -90,7 +90,7 @@ def test_sensitivity_agrees_with_doubleml(fit, estimand, score):
 
     options = LINEAR | {"cv": 5, "random_state": 0}
     model = fit(skps.DoublyRobustACE(estimand=estimand, normalize=False, **options))
-    study, outcome = model._study, model._augmentations[0].regression
+    study, outcome = model._study, model._augmentations[0].outcome.values
     data = doubleml.DoubleMLData.from_arrays(study.X, study.y, study.treatment)
     peer = doubleml.DoubleMLIRM(data, DMLDummyRegressor(), DMLDummyClassifier(), score=score)
     given = {
