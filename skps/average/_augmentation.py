@@ -48,5 +48,6 @@ class Augmentation:
         weight = self.weighting.weight(study, cell) * subset
         target = self.weighting.target_score(study, cell)
         outcome = self.outcome.cell(cell.arm)
-        mean = augmented_mean(study, subset, weight, outcome, target, normalize=self.normalize)
+        underrated = self.weighting.underrated(cell)
+        mean = augmented_mean(study, subset, weight, outcome, target, underrated, self.normalize)
         return CellMean(undo_centring(study, mean, weight, subset), weight)

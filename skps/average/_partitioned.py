@@ -38,8 +38,7 @@ class Plan:
         """Yield each repeat's adjustment of a partition."""
         for values in predictions:
             if study.propensity is None:
-                chances = values["treatment_model"].values
-                weighting = Weighting.fitted(self.estimand, chances, self.floor)
+                weighting = Weighting.fitted(self.estimand, values["treatment_model"], self.floor)
             else:
                 weighting = Weighting.known(self.estimand, study.propensity)
             yield Augmentation(weighting, values["outcome_model"], self.normalize)
@@ -60,11 +59,13 @@ def _predict(study: Study, units: Array, repeats: list[Trained]) -> Predictions:
 
 
 def _totals(study: Study, units: Array, plan: Plan, predictions: Predictions) -> Sums:
-    arms, weight = [cell.arm for cell in plan.estimand.cells], study.weights.sum()
+    cells, weight = plan.estimand.cells, study.weights.sum()
     terms, biases, squares, clipped = [], [], [], np.zeros(len(study), dtype=bool)
     for augmentation in plan.augmentations(study, predictions):
         own = plan.terms(study, augmentation)
-        means = average_terms(own, augmentation.outcome.shortfall[:, arms], study.weights)
+        shortfall = augmentation.outcome.shortfall[:, [cell.arm for cell in cells]]
+        underrated = np.column_stack([augmentation.weighting.underrated(cell) for cell in cells])
+        means = average_terms(own, study.weights, shortfall, underrated)
         terms.append([weight * mean.value for mean in means])
         biases.append([weight * mean.biases for mean in means])
         squares.append((cluster_sums(own[2] * study.weights[:, None], study.cluster) ** 2).sum(0))

@@ -69,7 +69,7 @@ class ModifierFit:
 def select_modifiers(
     candidates: Candidates,
     total: Total,
-    imbalance: float,
+    imbalance: Array,
     *,
     penalty: float,
     condition: str,
@@ -80,13 +80,13 @@ def select_modifiers(
     """Run the lasso of the outcome's residual on ``candidates.design``, and infer after it.
 
     ``total`` runs a pass over the rows, wherever they are; nothing else here sees them.
-    ``imbalance`` is the weighted sum of the treatment's residual times the outcome model's
-    shortfall, which biases the constant's score.
+    ``imbalance``, from ``residuals_of``, gives the bias that the constant's variance allows for.
     """
     regression = Regression.learn(total, 1, drop_collinear=True)
     covariance = estimate_covariance(regression, total, cov_type)
     scale = regression.scale[0]
-    squared_bias = (imbalance / scale) ** 2
+    average = regression.score[0] / scale
+    squared_bias = ((imbalance[0] - average * imbalance[1]) / scale) ** 2
     covariance.matrix[0, 0] += squared_bias
     selection = Selection(
         regression,
@@ -99,7 +99,7 @@ def select_modifiers(
     slopes = selection.pivot(np.eye(len(selection.coef))[1:])
     free_variance = covariance.free_variance + squared_bias
     naive = Wald(
-        np.r_[regression.score[0] / scale, slopes.estimate],
+        np.r_[average, slopes.estimate],
         np.diag(np.r_[free_variance / scale**2, slopes.std_error**2]),
         np.r_[covariance.free_df, np.full(len(slopes.estimate), np.inf)],
     )

@@ -11,13 +11,14 @@ from skps.nuisance import Trained
 from skps.selective import Block, Total, sum_blocks
 
 from ._candidates import Candidates
-from ._residuals import combine_means
+from ._residuals import combine_means, residuals_of
+
+Residuals = tuple[Array, Array]
 
 
-def _residuals(study: Study, units: Array, repeats: list[tuple[Trained, float]]) -> Array:
+def _residuals(study: Study, units: Array, repeats: list[tuple[Trained, float]]) -> Residuals:
     means = [combine_means(study, fit.predict(study, units), slope) for fit, slope in repeats]
-    outcome, treatment, shortfall = np.mean(means, axis=0)
-    return np.stack([study.y - outcome, study.treatment - treatment, shortfall])
+    return residuals_of(study, np.mean(means, axis=0))
 
 
 def _modifiers(study: Study, candidates: Candidates) -> Array:
@@ -27,10 +28,10 @@ def _modifiers(study: Study, candidates: Candidates) -> Array:
     return encoder.transform(study.frame[encoder.labels])
 
 
-def _column_totals(study: Study, units: Array, candidates: Candidates, residuals: Array) -> Sums:
+def _column_totals(study: Study, units: Array, candidates: Candidates, kept: Residuals) -> Sums:
     return {
         "totals": study.weights @ _modifiers(study, candidates),
-        "imbalance": study.weights @ (residuals[1] * residuals[2]),
+        "imbalance": kept[1],
     }
 
 
@@ -39,15 +40,16 @@ def _run_pass(
     units: Array,
     candidates: Candidates,
     function: Callable[[Block], Sums],
-    residuals: Array,
+    kept: Residuals,
 ) -> Sums:
-    design = partial(candidates.design, _modifiers(study, candidates), residuals[1])
-    return sum_blocks(design, residuals[0], study.weights, study.cluster, function)
+    outcome, treatment = kept[0]
+    design = partial(candidates.design, _modifiers(study, candidates), treatment)
+    return sum_blocks(design, outcome, study.weights, study.cluster, function)
 
 
 def partition_totals(
     partitions: Partitions, repeats: object, candidates: Candidates
-) -> tuple[Candidates, Total, float]:
+) -> tuple[Candidates, Total, Array]:
     """Centre the candidates on all the rows, and return them with a pass and the imbalance.
 
     ``repeats`` stands for each repeat's trained models, which are on the workers.

@@ -36,7 +36,7 @@ from skps.selective import Total, check_selection_options, naive_columns, sum_bl
 from ._candidates import Candidates
 from ._fit import select_modifiers
 from ._partitioned import partition_totals
-from ._residuals import combine_means, conditional_means, fit_models
+from ._residuals import combine_means, conditional_means, fit_models, residuals_of
 from ._score import NEEDS, r_score
 
 
@@ -165,7 +165,7 @@ class RLearner(EffectEstimator, NuisanceScore):
 
     def _fit(self, study: Study) -> None:
         candidates, matrix = self._learn_candidates(study)
-        outcome_mean, treatment_mean, shortfall = conditional_means(
+        means = conditional_means(
             study,
             self._settings(),
             self._seed,
@@ -174,11 +174,11 @@ class RLearner(EffectEstimator, NuisanceScore):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        _check_overlap(study, treatment_mean)
-        outcome, treatment = study.y - outcome_mean, study.treatment - treatment_mean
+        _check_overlap(study, means[1])
+        (outcome, treatment), imbalance = residuals_of(study, means)
         design = partial(candidates.design, matrix, treatment)
         total = partial(sum_blocks, design, outcome, study.weights, study.cluster)
-        self._select(candidates, total, study.weights @ (treatment * shortfall))
+        self._select(candidates, total, imbalance)
 
     def _settings(self) -> dict[str, Any]:
         names = ("outcome_model", "treatment_model", "cv", "n_repeats")
@@ -206,7 +206,7 @@ class RLearner(EffectEstimator, NuisanceScore):
         )
         return Candidates.learn(study, self.modifiers, self.reference, self.interactions)
 
-    def _select(self, candidates: Candidates, total: Total, imbalance: float) -> None:
+    def _select(self, candidates: Candidates, total: Total, imbalance: Array) -> None:
         """Do everything that follows the nuisances, from sums over the rows."""
         self._model = select_modifiers(
             candidates,

@@ -1,8 +1,8 @@
 """One fold's model: a sum of stages on the link scale."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import expit
@@ -18,44 +18,39 @@ BLOCK = 300_000
 class Stage(Protocol):
     """A function of the design. Stages at the same rows share their work through ``memo``."""
 
-    kind: ClassVar[str]
-
     def predict(self, design: Array, memo: dict[Any, Array]) -> Array: ...
 
 
 class Part(NamedTuple):
-    """A multiple of a stage, for one cell or (None) for all."""
+    """A stage for one cell or (None) all, with its multiple in the model and in the shortfall."""
 
     stage: Stage
     scale: float = 1.0
     cell: int | None = None
+    unfound: float = 0.0
+
+    def times(self, factor: float) -> "Part":
+        """Rescale the part."""
+        return self._replace(scale=self.scale * factor, unfound=self.unfound * factor)
 
 
 def sum_parts(parts: Iterable[Part], design: Array, cells: Array, memo: dict[Any, Array]) -> Array:
     """Add up some parts at a block of rows, each row in its own cell."""
     total = np.zeros(len(design))
-    for stage, scale, cell in parts:
-        total += stage.predict(design, memo) * (scale * (cell is None or cells == cell))
+    for stage, scale, cell, _ in parts:
+        if scale:
+            total += stage.predict(design, memo) * (scale * (cell is None or cells == cell))
     return total
 
 
 @dataclass(eq=False)
 class Ensemble:
-    """Each cell's intercept, and the parts that are added to it.
-
-    Attributes
-    ----------
-    reach
-        How far the log odds may go from the intercept.
-    unfound
-        For each kind of stage, how much more of its like is thought to be left, as a share of it.
-    """
+    """Each cell's intercept, the parts added to it, and how far log odds may go from it."""
 
     binary: bool
     intercepts: Array
     parts: list[Part]
     reach: float = np.inf
-    unfound: Mapping[str, float] = field(default_factory=dict)
 
     def predict(self, features: Features, rows: Array) -> Array:
         design = features.compact
@@ -67,10 +62,10 @@ class Ensemble:
         """Return the mean and its likely shortfall at a block of rows, with a column a cell."""
         eta, shortfall = np.zeros((2, len(self.intercepts), len(design)))
         memo: dict[Any, Array] = {}
-        for stage, scale, cell in self.parts:
+        for stage, scale, cell, unfound in self.parts:
             cells, values = slice(None) if cell is None else cell, stage.predict(design, memo)
             eta[cells] += scale * values
-            shortfall[cells] += scale * self.unfound.get(stage.kind, 0) * values
+            shortfall[cells] += unfound * values
         if not self.binary:
             return eta.T + self.intercepts, shortfall.T
         chance = expit(tempered(eta.T, self.reach) + self.intercepts)

@@ -15,7 +15,6 @@ from skps.inputs import Array, SmallSampleWarning, row_blocks, thread_map, warn
 
 from ._ensemble import BLOCK, Ensemble, Part, sum_parts, tempered
 from ._problem import Chore, Problem
-from ._shortfall import unfound_shares
 from ._start import Start, fit_starts
 
 Parts = Sequence[Sequence[Part]]
@@ -48,9 +47,6 @@ class Growth:
         focused = [features.focused_bins.build] if features.active.any() else []
         self._advance([start.parts for start in starts], focused)
         self._calibrate()
-        unfound = unfound_shares(problem, self.models, self.eta, self._learned)
-        for model in self.models:
-            model.unfound = unfound
 
     def _advance(self, parts: Parts, chores: Sequence[Chore] = ()) -> None:
         """Add each fold's new parts to its linear predictor at every row."""
@@ -112,7 +108,7 @@ class Growth:
         scale = self._best(lambda s: self._centers + s * departure, np.linspace(1, 0, 6), 2)
         if scale < 1:
             for model, eta in zip(self.models, self.eta, strict=True):
-                model.parts = [part._replace(scale=scale) for part in model.parts]
+                model.parts = [part.times(scale) for part in model.parts]
                 eta *= scale
                 eta += (1 - scale) * model.intercepts[self.problem.cells]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from skps.inputs import Array, Standardizer, Study, parallel_map, row_blocks, thread_map
 
+from ._classes import OneAgainstRest
 from ._ensemble import BLOCK, Ensemble
 from ._learners import Average
 from ._problem import Features
@@ -21,6 +22,10 @@ def cells_of(study: Study, by: tuple[str, ...]) -> tuple[Array, tuple[int, ...]]
     return np.asarray(np.ravel_multi_index([getattr(study, role) for role in by], shape)), shape
 
 
+def _is_ensemble(model: Any) -> bool:
+    return isinstance(model.models[0] if isinstance(model, OneAgainstRest) else model, Ensemble)
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A conditional mean, or conditional class probabilities, within cells.
@@ -31,7 +36,7 @@ class Fitted:
         Out-of-fold predictions for every row in every cell, of shape (n, *levels of the cells),
         with a last axis for the classes if there are some. An empty cell holds NaN.
     shortfall : ndarray
-        A guess at what a tree learner's means lack, and otherwise zeros. Adding it to them would
+        A guess at what a tree learner's values lack, and otherwise zeros. Adding it to them would
         move an estimate by about its remaining bias.
     """
 
@@ -69,7 +74,7 @@ class CellModels:
         shortfall = np.broadcast_to(0.0, values.shape)
         tasks = [(np.flatnonzero(folds == k), k) for k in range(len(self.models))]
         tasks = [task for task in tasks if len(task[0])]
-        if tasks and isinstance(self.models[0], Ensemble):
+        if tasks and _is_ensemble(self.models[0]):
             shortfall, design = shortfall.copy(), features.compact
 
             def fill(task: tuple[Array, int]) -> None:

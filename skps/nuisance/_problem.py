@@ -1,7 +1,7 @@
 """One regression to be cross-fitted, as the learners see it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import call
 from typing import Any, Protocol, TypeVar
@@ -12,6 +12,7 @@ from skps.inputs import Array, Standardizer, parallel_map, row_blocks, thread_ma
 
 from ._bins import Bins
 from ._dictionary import Dictionary
+from ._shortfall import Unfound
 
 Output = TypeVar("Output")
 Chore = Callable[[], None]
@@ -104,6 +105,8 @@ class Problem:
         Each row's cell from 0, or -1 for a row that is predicted but not learned from.
     folds
         Each row's fold, or None for one fit to all the rows.
+    unfound
+        How a tree learner guesses at what it misses; by default it does not.
     """
 
     name: str
@@ -118,6 +121,7 @@ class Problem:
     seed: int
     n_jobs: int | None = None
     verbose: bool = False
+    unfound: Unfound = field(default_factory=Unfound)
 
     @property
     def n_folds(self) -> int:

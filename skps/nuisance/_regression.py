@@ -1,7 +1,7 @@
 """A shrunken regression on some rows, which takes in the extra terms that earn a place."""
 
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -10,9 +10,10 @@ from skps.inference import cluster_sums
 from skps.inputs import Array
 
 from ._dictionary import threshold
-from ._ensemble import Part, Stage
+from ._ensemble import Part
 from ._glm import weighted_gram
 from ._problem import Problem
+from ._shortfall import CURVE_THRESHOLD, LINE_THRESHOLD, Unfound, faint
 from ._shrinkage import shrink
 from ._terms import Basis, Term
 
@@ -21,7 +22,6 @@ from ._terms import Basis, Term
 class Lines:
     """A linear function of the design."""
 
-    kind: ClassVar[str] = "lines"
     coef: Array
 
     def predict(self, design: Array, memo: dict[Any, Array]) -> Array:
@@ -34,7 +34,6 @@ class Lines:
 class Curves:
     """A linear function of extra terms, held to its fitted range."""
 
-    kind: ClassVar[str] = "curves"
     basis: Basis
     terms: list[Term]
     coef: Array
@@ -76,15 +75,29 @@ class Search:
             self._append(terms, block, *self._cross(block), prior=self.prior[0])
         self._solve()
 
-    def parts(self, cell: int | None) -> list[Part]:
-        """Return the regression as parts of an ensemble."""
-        lines, curves = np.split(self.coef, [self.base.shape[1]])
-        stages: list[Stage] = [Lines(lines)]
+    def parts(self, cell: int | None, unfound: Unfound) -> list[Part]:
+        """Return the regression, and its faint coefficients, as parts of an ensemble."""
+        width, z2 = self.base.shape[1], self.fit.z2
+        parts = [Part(Lines(self.coef[:width]), 1.0, cell)]
+        if unfound.lines:
+            coef = np.r_[0, faint(self.coef[1:width], z2[1:width], LINE_THRESHOLD)]
+            parts.append(Part(Lines(coef), 0.0, cell, unfound.lines))
         if self.terms:
-            extra = curves @ self.extra
+            extra = self.coef[width:] @ self.extra
             limits = extra.min(), extra.max()
-            stages.append(Curves(self.dictionary.basis, self.terms, curves, limits))
-        return [Part(stage, cell=cell) for stage in stages]
+            curves = Curves(self.dictionary.basis, self.terms, self.coef[width:], limits)
+            parts.append(Part(curves, 1.0, cell))
+            if unfound.curves:
+                coef = faint(curves.coef, z2[width:], CURVE_THRESHOLD)
+                parts.append(
+                    Part(
+                        replace(curves, coef=coef, limits=(-np.inf, np.inf)),
+                        0.0,
+                        cell,
+                        unfound.curves,
+                    )
+                )
+        return parts
 
     @property
     def found(self) -> bool:

@@ -1,44 +1,34 @@
 """How much a tree learner has probably left unfound.
 
-A doubly robust estimate is biased by the part of the outcome that its model missed, in so far as
-the weights leave that part unbalanced. The part is unknown, so it is taken to resemble what was
-found, in the manner of Altonji, Elder and Taber (2005): more lines like the lines, more curves
-like the curves, more trees like the trees. How much more is read off the folds. Where they agree,
-the data have settled the fit; where they differ, the fit is at the edge of what the rows can show,
-and about as much lies beyond it.
+A doubly robust estimate is biased by what both of its models miss. That is unknown, so what a
+model barely found stands in for what it barely missed, as the species seen once stand in for the
+unseen ones (Good, 1953): the coefficients that are near their threshold, and the trees, which come
+after everything that is clear. The other model's residuals then show how much such a part matters.
 """
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from skps.inputs import Array
 
-from ._ensemble import Ensemble, sum_parts
-from ._problem import Problem
-
-# An error is partly noise, which biases nothing. Half matched the true bias best in simulations.
-_ALIGNED = 0.5
+# About the squared z at which a coefficient of each kind escapes shrinkage, or is admitted.
+LINE_THRESHOLD, CURVE_THRESHOLD = 8, 20
 
 
-def unsettled_share(values: Array) -> float:
-    """Return the jackknife variance of the folds' functions, (folds, rows), over their size."""
-    error = (len(values) - 1) * values.var(axis=0, ddof=1).mean()
-    return float(min(error / max(np.mean(values**2), 1e-300), 1))
+class Unfound(NamedTuple):
+    """The shortfall as multiples of the faint lines, the faint curves and the trees."""
+
+    lines: float = 0.0
+    curves: float = 0.0
+    trees: float = 0.0
 
 
-def unfound_shares(
-    problem: Problem, models: Sequence[Ensemble], eta: Array, rows: Array
-) -> dict[str, float]:
-    """Return :attr:`Ensemble.unfound`, given models that so far hold only their regressions."""
-    rows = rows[:: max(len(rows) // 500, 1)]
-    design, cells = problem.features.compact[rows], problem.cells[rows]
-    straight = [[part for part in model.parts if part.stage.kind == "lines"] for model in models]
-    lines = np.array([sum_parts(parts, design, cells, {}) for parts in straight])
-    member = np.eye(problem.n_cells)[cells]
-    averager = member / np.maximum(member.sum(axis=0), 1)
-    # Trees are never settled: the folds' differ by more than their size.
-    shares = {"trees": _ALIGNED}
-    for kind, values in (("lines", lines), ("curves", eta[:, rows] - lines)):
-        shares[kind] = _ALIGNED * unsettled_share(values - values @ averager @ member.T)
-    return shares
+# Chosen for coverage against length over the tuning designs of the bias benchmark. The trees of a
+# discrete role stop much sooner than an outcome's, so more lies beyond them.
+OF_MEANS, OF_CLASSES = Unfound(1.2, 1.0, 0.25), Unfound(0.0, 0.7, 3.0)
+
+
+def faint(coef: Array, z2: Array, threshold: float) -> Array:
+    """Keep the coefficients whose squared z is below a threshold, and fade the others out."""
+    return coef * (threshold / np.maximum(z2, threshold)) ** 2

@@ -68,7 +68,12 @@ def _fit_start(problem: Problem, used: Array, grams: Array, fold: int) -> Start:
     cells = problem.cells[rows]
     search = Search(problem, rows, means[cells], grams[fold].sum(axis=0), [])
     search.extend(5)
-    parts, terms, eta, active = search.parts(None), search.terms, search.eta, search.active
+    parts, terms, eta, active = (
+        search.parts(None, problem.unfound),
+        search.terms,
+        search.eta,
+        search.active,
+    )
     differ = False
     for cell in range(problem.n_cells if problem.n_cells > 1 else 0):
         own = cells == cell
@@ -76,6 +81,6 @@ def _fit_start(problem: Problem, used: Array, grams: Array, fold: int) -> Start:
             del search  # It holds the design at its rows.
             search = Search(problem, rows[own], eta[own], grams[fold, cell], terms)
             search.extend(3)
-            parts += search.parts(cell)
+            parts += search.parts(cell, problem.unfound)
             differ, active = differ or search.found, active | search.active
     return Start(means, parts, differ, active, len(terms))

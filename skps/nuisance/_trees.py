@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
@@ -22,7 +22,6 @@ _PATIENCE = 2
 class Trees:
     """The first trees of a LightGBM model of some columns, added up or averaged."""
 
-    kind: ClassVar[str] = "trees"
     booster: Any
     count: int
     columns: Array | slice
@@ -72,14 +71,15 @@ def _grow_forest(
     booster = _booster(problem, fold, data, {"boosting": "rf", "bagging_freq": 1} | parameters)
     for _ in range(n_trees):
         booster.update()
-    return [Part(Trees.load(booster.model_to_string(), booster.num_trees(), slice(None), True))]
+    trees = Trees.load(booster.model_to_string(), booster.num_trees(), slice(None), True)
+    return [Part(trees, unfound=problem.unfound.trees)]
 
 
 def add_forest(growth: Growth, n_trees: int, parameters: dict[str, Any]) -> None:
     """Add a random forest of the residuals, at the scale that fits best out of fold."""
     grown = growth.problem.each_fold(_grow_forest, growth.eta, n_trees, parameters)
     if scale := growth.best_scale(grown, [0, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5]):
-        growth.add([[part._replace(scale=scale) for part in own] for own in grown], last=False)
+        growth.add([[part.times(scale) for part in own] for own in grown], last=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,14 +119,14 @@ def _boost(problem: Problem, eta: Array, run: _Pass, fold: int) -> tuple[str, li
     return booster.model_to_string(), losses
 
 
-def _cut(run: _Pass, grown: list[tuple[str, list[float]]]) -> list[list[Part]]:
+def _cut(run: _Pass, grown: list[tuple[str, list[float]]], unfound: float) -> list[list[Part]]:
     """Keep as many trees in each fold, judged by the loss over all the held-out rows."""
     longest = max(len(losses) for _, losses in grown)
     total = np.sum([losses + losses[-1:] * (longest - len(losses)) for _, losses in grown], axis=0)
     checks = int(np.argmin(total) * run.stretch)
     counts = [min(checks, len(losses) - 1) * _ROUNDS_A_CHECK for _, losses in grown]
     return [
-        [Part(Trees.load(text, count, run.bins.columns), cell=run.cell)] if count else []
+        [Part(Trees.load(text, count, run.bins.columns), 1.0, run.cell, unfound)] if count else []
         for (text, _), count in zip(grown, counts, strict=True)
     ]
 
@@ -136,7 +136,8 @@ def _add_passes(growth: Growth, runs: list[_Pass], *, last: bool) -> None:
     problem, folds = growth.problem, range(growth.problem.n_folds)
     grown = problem.run([partial(_boost, problem, growth.eta, r, k) for r in runs for k in folds])
     for place, run in enumerate(runs):
-        if any(parts := _cut(run, grown[place * len(folds) :][: len(folds)])):
+        own = grown[place * len(folds) :][: len(folds)]
+        if any(parts := _cut(run, own, problem.unfound.trees)):
             growth.add(parts, last=last)
 
 
