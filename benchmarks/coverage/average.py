@@ -1,6 +1,5 @@
 """Coverage of the average effects, and the tables of Feng, Chang and Chen (2023)."""
 
-import warnings
 from functools import cache, partial
 
 import numpy as np
@@ -9,13 +8,12 @@ from scipy.special import expit
 from scipy.stats import ttest_1samp, ttest_ind
 
 import skps
-from skps.datasets import make_confounded, make_effect_modifiers
+from skps.datasets import make_confounded
 
-from ..speed.average import doubleml_lightgbm
 from .report import coverage, options, repeat
 
 
-def _study(X, chance, base, effect, rng, *, binary=False, noise=None, draw=None, **roles):
+def draw_study(X, chance, base, effect, rng, *, binary=False, noise=None, draw=None, **roles):
     treatment = 1 * ((rng.random(len(X)) if draw is None else draw) < chance)
     mean = base + treatment * effect
     noise = rng.normal(size=len(X)) if noise is None else noise
@@ -28,7 +26,7 @@ def _study(X, chance, base, effect, rng, *, binary=False, noise=None, draw=None,
 def linear(n, rng, intercept=0.0, strength=1.0, p=5):
     X = rng.normal(size=(n, p))
     chance = expit(intercept + strength * (X[:, :3] @ [0.5, -0.4, 0.3]))
-    return _study(X, chance, X[:, :4] @ [1, -1, 0.5, 0.5], 1 + 0.5 * X[:, 0], rng)
+    return draw_study(X, chance, X[:, :4] @ [1, -1, 0.5, 0.5], 1 + 0.5 * X[:, 0], rng)
 
 
 def nonlinear(n, rng):
@@ -36,40 +34,7 @@ def nonlinear(n, rng):
     a, b, c, d = X[:, :4].T
     chance = expit(0.6 * np.sin(2 * a) + 0.8 * (np.abs(b) - 0.8) + 0.5 * np.tanh(c * d))
     base = np.sin(2 * a) + 0.5 * b**2 + 0.7 * c * d + (d > 0.5)
-    return _study(X, chance, base, 1 + 0.5 * a, rng)
-
-
-def kinked(n, rng):
-    """Confounding by kinks and a corner, which no term of the starting regression matches."""
-    X = rng.normal(size=(n, 27))
-    shared = np.abs(X[:, 0]) + np.maximum(X[:, 1], X[:, 2]) + (X[:, 3] > 0) * (X[:, 4] > 0)
-    return _study(X, expit(0.7 * (shared - 1.6)), 1.5 * shared, 1 + 0.5 * X[:, 0], rng)
-
-
-def transformed(n, rng):
-    """Kang and Schafer (2007): both models are linear, but in covariates that are not seen."""
-    a, b, c, d = rng.normal(size=(4, n))
-    seen = [np.exp(a / 2), b / (1 + np.exp(a)) + 10, (a * c / 25 + 0.6) ** 3, (b + d + 20) ** 2]
-    chance = expit(-a + 0.5 * b - 0.25 * c - 0.1 * d)
-    return _study(np.column_stack(seen), chance, 27.4 * a + 13.7 * (b + c + d), 1, rng)
-
-
-def ridges(n, rng):
-    """Confounding along oblique directions of correlated covariates."""
-    X = 0.8 * rng.normal(size=(n, 12)) + 0.6 * rng.normal(size=(n, 1))
-    u, v = (X[:, 0] - X[:, 1] + X[:, 2]) / 1.5, X[:, 3:7].mean(axis=1)
-    shared = np.cos(1.5 * u) + np.log1p(np.exp(3 * v)) / 2 + np.tanh(X[:, 7] * X[:, 8])
-    return _study(X, expit(0.9 * (shared - 1.2)), shared + 0.5 * X[:, 9], 1, rng)
-
-
-def clinic(n, rng):
-    """A binary outcome, confounded by thresholds on skewed measurements and by comorbidities."""
-    labs, flags = rng.lognormal(0, 0.6, (n, 6)), rng.random((n, 10)) < 0.25
-    severity = (labs[:, 0] > 1.5) + np.abs(np.log(labs[:, 1])) + (labs[:, 2] / labs[:, 3] > 2)
-    severity += flags[:, :6].sum(axis=1) >= 3
-    base = expit(severity - 2)
-    X, effect = np.hstack([labs, flags]), expit(severity - 2.5) - base
-    return _study(X, expit(severity - 1.3), base, effect, rng, binary=True)
+    return draw_study(X, chance, base, 1 + 0.5 * a, rng)
 
 
 def known(n, rng):
@@ -82,14 +47,14 @@ def scarce_controls(n, rng):
     """The effect is constant, so that it is the same in whichever rows find a match."""
     X = rng.normal(size=(n, 5))
     base = X[:, :3] @ [1, -0.8, 0.6]
-    return _study(X, expit(0.5 + 0.7 * base), base, 1, rng)
+    return draw_study(X, expit(0.5 + 0.7 * base), base, 1, rng)
 
 
 def rare(n, rng):
     X = rng.normal(size=(n, 5))
     risk = -3.45 + X[:, :3] @ [0.6, -0.4, 0.3]
     chance = expit(X[:, :3] @ [0.5, -0.4, 0.3])
-    return _study(X, chance, expit(risk), expit(risk + 0.4) - expit(risk), rng, binary=True)
+    return draw_study(X, chance, expit(risk), expit(risk + 0.4) - expit(risk), rng, binary=True)
 
 
 def clustered(n, rng, size=20):
@@ -102,7 +67,7 @@ def clustered(n, rng, size=20):
     effect = 1 + 0.5 * X[:, 0] + 0.5 * shared[:, 1]
     noise = 0.7 * shared[:, 2] + rng.normal(size=n)
     base = X @ [1, -1, 0.5, 0, 0.5]
-    return _study(X, chance, base, effect, rng, noise=noise, draw=draw, cluster=cluster)
+    return draw_study(X, chance, base, effect, rng, noise=noise, draw=draw, cluster=cluster)
 
 
 def cluster_trial(n, rng, share=0.5, size=40):
@@ -115,7 +80,7 @@ def cluster_trial(n, rng, share=0.5, size=40):
     noise = 0.5 * shared[:, 1] + rng.normal(size=n)
     base, effect = X @ [1, -1, 0, 0.3], 1 + 0.5 * X[:, 0]
     chance = np.full(n, share)
-    return _study(X, chance, base, effect, rng, noise=noise, draw=draw, cluster=cluster)
+    return draw_study(X, chance, base, effect, rng, noise=noise, draw=draw, cluster=cluster)
 
 
 def survey(n, rng):
@@ -130,7 +95,7 @@ def survey(n, rng):
 def discrete(n, rng):
     X = rng.integers(3, size=(n, 3)).astype(float)
     chance = expit(0.5 * (X[:, 0] - X[:, 1]) + 0.5 * (X[:, 2] == 1) - 0.5)
-    return _study(X, chance, X[:, 0] * X[:, 2] - X[:, 1], 1 + 0.5 * X[:, 0], rng)
+    return draw_study(X, chance, X[:, 0] * X[:, 2] - X[:, 1], 1 + 0.5 * X[:, 0], rng)
 
 
 def published(n, rng):
@@ -181,14 +146,6 @@ ATT = ["robust, att", "weighting, att", "standardization, att"]
 DESIGNS = {
     "published": (published, 1000, [*FOUR, *ATT]),
     "nonlinear": (nonlinear, 1000, ["robust", "standardization", "matching"]),
-    "kinked-200": (kinked, 200, ["robust"]),
-    "kinked": (kinked, 1000, ["robust"]),
-    "transformed-200": (transformed, 200, ["robust"]),
-    "transformed": (transformed, 1000, ["robust"]),
-    "ridges-300": (ridges, 300, ["robust"]),
-    "ridges": (ridges, 2000, ["robust"]),
-    "clinic-300": (clinic, 300, ["robust"]),
-    "clinic": (clinic, 2000, ["robust"]),
     "known-propensity": (known, 1000, ["standardization"]),
     "rare-outcome": (rare, 2000, [*FOUR[:3], *RATIOS]),
     "clusters": (clustered, 1000, FOUR),
@@ -267,31 +224,6 @@ def run_repeated(seed):
     return [{"ratio": model.summary()["std_error"].item() / once}]
 
 
-def run_crowded(seed):
-    """Too few rows to learn strong nonlinear confounding among 27 covariates. The effect is 1."""
-    data = make_effect_modifiers(200, confounding="nonlinear", random_state=seed)
-    X, y, treatment = (part.to_numpy() for part in (data.X, data.y, data.treatment))
-    np.random.seed(seed)  # noqa: NPY002 (DoubleML draws its folds from the global generator.)
-    with warnings.catch_warnings(action="ignore"):
-        peer = doubleml_lightgbm((X, y, treatment))
-    rows = {"DoubleML, LightGBM": [peer.coef[0], peer.se[0], *peer.confint().iloc[0]]}
-    for name, covariates in (("robust", X), ("unadjusted", None)):
-        model = ROBUST(random_state=seed).fit(covariates, y, treatment=treatment)
-        rows[name] = model.summary().iloc[0, :4]
-    names = ["estimate", "std_error", "lower", "upper"]
-    return [
-        {"estimator": name, "truth": 1, **dict(zip(names, row, strict=True))}
-        for name, row in rows.items()
-    ]
-
-
-def crowded(runs, jobs):
-    rows = repeat(run_crowded, runs, jobs)
-    groups = rows.assign(square=(rows["estimate"] - 1) ** 2).groupby("estimator")
-    extra = {"std_error": groups["std_error"].mean(), "rmse": groups["square"].mean() ** 0.5}
-    return coverage(rows, "estimator").assign(**extra).round(3)
-
-
 # Bias and mean squared error over 1,000 runs, at 200 and at 1,000 rows. A model is right (True)
 # or omits x3: first the propensity, then the outcome.
 TABLES = {
@@ -341,7 +273,7 @@ def tables(runs, jobs):
 
 def main():
     args = options(__doc__, 500)
-    for name in args.only or [*DESIGNS, "trial", "repeated", "crowded", "tables"]:
+    for name in args.only or [*DESIGNS, "trial", "repeated", "tables"]:
         # "nonlinear:robust" runs one estimator in one design.
         name, *chosen = name.split(":")
         if name == "trial":
@@ -349,8 +281,6 @@ def main():
             table = rows.astype(float).groupby("n").agg(["mean", "sem"]).round(3).T
         elif name == "repeated":
             table = repeat(run_repeated, args.runs // 5, args.jobs)["ratio"].describe().round(3)
-        elif name == "crowded":
-            table = crowded(2 * args.runs // 5, args.jobs)
         elif name == "tables":
             table = tables(2 * args.runs, args.jobs)
         else:

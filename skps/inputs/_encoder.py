@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ._collinear import informative_columns
+from ._collinear import informative_columns, row_blocks
 from ._columns import Kind, Levels, as_numbers, kind_of
 from ._containers import POSITION, as_frame, check_expansion
 from ._errors import InputError, listing
@@ -90,6 +90,17 @@ def _check_is_category(what: str, values: pd.Series, levels: Levels) -> None:
         )
 
 
+def _as_they_are(frame: pd.DataFrame) -> Array | None:
+    """Copy a frame of plain, finite numbers, which need no encoding; for any other, return None."""
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
+        return None
+    values, matrix = frame.to_numpy(float), np.empty(frame.shape, order="F")
+    # Turning rows into columns is several times faster in blocks that fit in the cache.
+    for rows in row_blocks(len(values), values.shape[1] * values.flags.c_contiguous, 50_000):
+        matrix[rows] = values[rows]
+    return matrix if np.isfinite(matrix).all() else None
+
+
 @dataclass(frozen=True)
 class Encoder:
     """The encoding learned in ``fit``, which new rows then go through.
@@ -109,7 +120,11 @@ class Encoder:
     ) -> tuple["Encoder", Array]:
         """Learn the encoding of a frame, and return it with the encoded frame."""
         reference = reference or {}
-        columns = tuple(Column.learn(k, values, reference.get(k)) for k, values in frame.items())
+        if (matrix := _as_they_are(frame)) is None:
+            columns = tuple(Column.learn(k, v, reference.get(k)) for k, v in frame.items())
+        else:
+            means = zip(frame.columns, matrix.mean(axis=0)[:, None], strict=True)
+            columns = tuple(Column(label, "number", None, mean, False) for label, mean in means)
         categories = {c.label: len(c.levels) for c in columns if c.levels is not None}
         if unknown := [label for label in reference if label not in categories]:
             raise InputError(
@@ -126,7 +141,8 @@ class Encoder:
             )
         width = sum(len(column.names) for column in columns)
         by_name = frame.columns.name != POSITION
-        matrix = cls(columns, np.ones(width, dtype=bool), by_name).transform(frame)
+        if matrix is None:
+            matrix = cls(columns, np.ones(width, dtype=bool), by_name).transform(frame)
         keep = informative_columns(matrix) if width else np.zeros(0, dtype=bool)
         return cls(columns, keep, by_name), matrix if keep.all() else matrix[:, keep]
 
@@ -183,10 +199,11 @@ class Encoder:
     def transform(self, X: Any, *, unseen_as_gap: bool = False) -> Array:
         """Encode new covariates."""
         frame = self.align(X)
-        matrix = np.empty((len(frame), len(self.keep)), order="F")
-        start = 0
-        for column, (_, values) in zip(self.columns, frame.items(), strict=True):
-            stop = start + len(column.names)
-            column.write(values, matrix[:, start:stop], unseen_as_gap)
-            start = stop
+        plain = all(column.kind == "number" and not column.has_gaps for column in self.columns)
+        if not plain or (matrix := _as_they_are(frame)) is None:
+            matrix, start = np.empty((len(frame), len(self.keep)), order="F"), 0
+            for column, (_, values) in zip(self.columns, frame.items(), strict=True):
+                stop = start + len(column.names)
+                column.write(values, matrix[:, start:stop], unseen_as_gap)
+                start = stop
         return matrix if self.keep.all() else matrix[:, self.keep]

@@ -28,7 +28,10 @@ def deal_folds(
     for values in strata:
         codes, levels = pd.factorize(values, use_na_sentinel=False)
         if len(levels) <= min(20, n_rows // 10 + 2):
-            keys.append(np.bincount(units, codes) / sizes)
+            # Small integers sort much faster than a cluster's mean code.
+            keys.append(
+                codes.astype(np.int8) if cluster is None else np.bincount(units, codes) / sizes
+            )
     order = np.random.default_rng(seed).permutation(len(sizes))
     if keys:
         order = order[np.lexsort([key[order] for key in reversed(keys)])]

@@ -79,15 +79,14 @@ def gather(y: Any, roles: Mapping[str, Any]) -> pd.DataFrame:
     """Merge ``y``, which may be a target already, with roles given as keywords."""
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None. Give the outcome.")
-    if is_partitioned(y):
-        return _gather_lazily(y, {role: v for role, v in roles.items() if v is not None})
-    parts = dict(as_frame(y).items()) if is_target(y) else {OUTCOME: as_series("y", y)}
-    packed = {role_of(name) for name in parts}
-    for role, values in roles.items():
-        if values is None:
-            continue
-        if role in packed:
+    roles = {role: values for role, values in roles.items() if values is not None}
+    for role in map(role_of, y.columns if is_target(y) else ()):
+        if role in roles:
             raise InputError(f"{role} is given both inside y and as a keyword. Give it once.")
+    if is_partitioned(y):
+        return _gather_lazily(y, roles)
+    parts = dict(as_frame(y).items()) if is_target(y) else {OUTCOME: as_series("y", y)}
+    for role, values in roles.items():
         if role == "propensity":
             parts |= _propensity_columns(values, len(parts[OUTCOME]))
         else:
@@ -106,8 +105,6 @@ def _gather_lazily(y: Any, roles: dict[str, Any]) -> Any:
                 f"{ARM_PROPENSITY}{level}": values[level]
                 for level in getattr(values, "columns", values)
             }
-        if role in map(role_of, target.columns):
-            raise InputError(f"{role} is given both inside y and as a keyword. Give it once.")
         numbers = role == "propensity"
         if not all(is_partitioned(v) or (numbers and np.isscalar(v)) for v in parts.values()):
             raise InputError(f"y is a Dask column but {role} is not. Take both from one frame.")

@@ -15,7 +15,6 @@ PARAMETERS = {
     "deterministic": True,
     "force_row_wise": True,
     "feature_pre_filter": False,
-    "bin_construct_sample_cnt": 20_000,
     "data_random_seed": 1,
 }
 
@@ -46,7 +45,9 @@ class Bins:
 
         with self._lock:
             if self._dataset is None:
-                params = PARAMETERS | {"max_bin": self._n_bins}
+                # Sorting the sample that places the edges is most of the work on small data.
+                sizes = {"max_bin": self._n_bins, "bin_construct_sample_cnt": 80 * self._n_bins}
+                params = PARAMETERS | sizes
                 values = self._design[self.rows][:, self.columns]
                 self._dataset = lightgbm.Dataset(values, params=params).construct()
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from skps.inference import cluster_sums
-from skps.inputs import Array
+from skps.inputs import Array, row_blocks
 
 from ._dictionary import threshold
 from ._ensemble import Part
@@ -16,6 +16,8 @@ from ._problem import Problem
 from ._shortfall import CURVE_THRESHOLD, LINE_THRESHOLD, Unfound, faint
 from ._shrinkage import shrink
 from ._terms import Basis, Term
+
+_CACHE = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,12 +120,19 @@ class Search:
         self.curvature = self.weights * (mean * (1 - mean) + 1e-4) if self.binary else self.weights
 
     def _against(self, values: Array) -> Array:
-        """Multiply rows of values into every column."""
-        return np.concatenate([values @ self.base, values @ self.extra.T], axis=-1)
+        """Multiply a value for each row into every column."""
+        return np.concatenate([values @ self.base, self.extra @ values])
 
     def _cross(self, block: Array) -> tuple[Array, Array]:
-        weighted = block * self.gram_weights
-        return self._against(weighted), weighted @ block.T
+        """Return the weighted products of some rows of values with every column, and their own."""
+        width = self.base.shape[1]
+        cross, own = np.zeros((len(block), len(self.coef))), np.zeros((len(block), len(block)))
+        for rows in row_blocks(len(self.y), len(block), _CACHE):
+            weighted = block[:, rows] * self.gram_weights[rows]
+            cross[:, :width] += weighted @ self.base[rows]
+            cross[:, width:] += weighted @ self.extra[:, rows].T
+            own += weighted @ block[:, rows].T
+        return cross, own
 
     def _append(
         self, terms: list[Term], block: Array, cross: Array, own: Array, prior: float
@@ -207,9 +216,15 @@ class Search:
         cross, own = self._cross(block)
         totals, size = block @ self.score, np.diag(own) + 1e-6
         # The sandwich takes out most of a term's own fit, lest a real one inflate its own noise.
-        parts = block * (self.score - block * self.gram_weights * (0.7 * totals / size)[:, None])
-        units = cluster_sums(parts.T, self.cluster)
-        dispersion = np.maximum(np.einsum("ij,ij->j", units, units) / size, self.dispersion)
+        slopes, squares = 0.7 * totals / size, np.empty(len(block))
+        step = max(_CACHE // len(self.y), 1)
+        for some in (slice(start, start + step) for start in range(0, len(block), step)):
+            parts = block[some] * (
+                self.score - block[some] * self.gram_weights * slopes[some, None]
+            )
+            units = cluster_sums(parts.T, self.cluster)
+            squares[some] = np.einsum("ij,ij->j", units, units)
+        dispersion = np.maximum(squares / size, self.dispersion)
         gram = own - cross @ self.fit.inverse @ cross.T
         active = self.active
         bars = np.array([threshold(term, active) - 2 for term in shortlist])
@@ -228,5 +243,6 @@ class Search:
             new = np.flatnonzero(np.isin(owner, admitted))
             terms = [shortlist[k] for k in sorted(admitted)]
             prior = 10 * self.dispersion
-            self._append(terms, block[new], cross[new], own[np.ix_(new, new)], prior)
+            block = block[new]
+            self._append(terms, block, cross[new], own[np.ix_(new, new)], prior)
         return bool(admitted)
