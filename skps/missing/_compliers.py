@@ -188,10 +188,10 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
             total = _effect(study, arms, seen * y, chance * outcome[..., d])
             size = _effect(study, arms, seen, chance)
             if study.X.shape[1]:
-                learned = [outcome[:, d, d], 1 / np.maximum(response[:, d, d], 0.05)]
-                terms = np.column_stack([study.X, *learned])
+                learned = np.c_[outcome[:, d, d], 1 / np.maximum(response[:, d, d], 0.05)]
+                effects = Linearized.stack([total, size, share])
                 total, size = standardize_respondents(
-                    Linearized.stack([total, size, share]), terms, study.weights, fitter.folds
+                    effects, learned, study.X, study.weights, fitter.folds
                 )
             totals.append(total)
             sizes.append(size)

@@ -3,32 +3,54 @@
 import numpy as np
 
 from skps.inference import Linearized
-from skps.inputs import Array, Standardizer
+from skps.inputs import Array, Standardizer, row_blocks
+
+# The standard errors by which a covariate must show that the learned terms have missed it.
+_MISSED_ABOVE = 3
 
 
 def standardize_respondents(
-    effects: Linearized, terms: Array, weights: Array, folds: Array | None
+    effects: Linearized, learned: Array, X: Array, weights: Array, folds: Array | None
 ) -> tuple[Linearized, Linearized]:
     """Return a total and a size whose ratio is the mean outcome of all compliers in one arm.
 
     ``effects`` holds the effects of assignment on the observed outcomes with one treatment, on
     their count, and on the treatment received. Call their rows' scores T, S and C. Means weighted
     by S describe the compliers who respond, and by C all compliers. The total is the mean of
-    ωT − g(ωS − ρC) and the size that of ωS, where ρ = E[S]/E[C], ω balances ``terms`` between the
-    two groups, and g is the outcome's regression on ``terms``, centred among all compliers. The
-    ratio is right if ω or g is. Both are learned out of fold, since their errors are correlated.
+    ωT − g(ωS − ρC) and the size that of ωS, where ρ = E[S]/E[C], ω balances some terms between the
+    two groups, and g is the outcome's regression on them, centred among all compliers. The ratio
+    is right if ω or g is. Their errors are correlated, which gives a bias that grows with the
+    number of terms. So both are learned out of fold, from the ``learned`` predictions and only
+    those columns of ``X`` that the predictions miss.
     """
-    scores, basis = effects.value + effects.influence, _orthonormal(terms)
+    scores, basis = effects.value + effects.influence, _orthonormal(learned)
+    rest = Standardizer.learn(X).design(X)[:, 1:]
+    slopes = basis.T @ rest / len(rest)
+    for rows in row_blocks(*rest.shape):
+        rest[rows] -= basis[rows] @ slopes
     adjusted = np.empty((len(scores), 2))
     for fold in [None] if folds is None else np.unique(folds):
         test = slice(None) if folds is None else folds == fold
         train = weights if folds is None else weights * (folds != fold)
-        balance, regression, rate = _working_models(scores, basis, train / train.sum())
+        train = train / train.sum()
+        terms = np.hstack([basis, rest[:, _missed(scores, basis, rest, train)]])
+        balance, regression, rate = _working_models(scores, _orthonormal(terms), train)
         total, size, share = scores.T
         corrected = balance * total - regression * (balance * size - rate * share)
         adjusted[test] = np.column_stack([corrected, balance * size])[test]
     means = Linearized.mean(adjusted, weights)
     return means[0], means[1]
+
+
+def _missed(scores: Array, basis: Array, rest: Array, weights: Array) -> Array:
+    """Mark the columns of ``rest`` that predict what g or ω, fitted on ``basis``, leaves over."""
+    balance, regression, rate = _working_models(scores, basis, weights)
+    total, size, share = weights * scores.T
+    residual = total - regression * size
+    residual -= size * residual.sum() * _damped_inverse(size.sum(), size @ size)
+    left = np.array([residual, balance * size - rate * share])
+    noise = sum(left[:, rows] ** 2 @ rest[rows] ** 2 for rows in row_blocks(*rest.shape))
+    return ((left @ rest) ** 2 > _MISSED_ABOVE**2 * noise + 1e-20).any(axis=0)
 
 
 def _orthonormal(terms: Array) -> Array:

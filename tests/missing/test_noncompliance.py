@@ -7,6 +7,8 @@ from scipy.special import expit
 import skps
 from skps import MissingOutcomeComplierEffect
 from skps.datasets import make_missing_noncompliance
+from skps.inference import Linearized
+from skps.missing._standardize import standardize_respondents
 
 ASSUMPTIONS = ["mar", "latent_ignorable", "nonignorable"]
 LINEAR = {
@@ -159,6 +161,18 @@ def test_unidentified_cases_are_refused():
     for assumption, change, message in cases:
         with pytest.raises(skps.NotIdentifiedError, match=message):
             fit(assumption, rows | change)
+
+
+def test_a_covariate_that_the_predictions_miss_is_balanced():
+    rng, n = np.random.default_rng(0), 20_000
+    X = rng.normal(size=(n, 10))
+    seen = rng.random(n) < 0.5 + 0.4 * np.tanh(X[:, 0])
+    y = 1 + X[:, 0] + rng.normal(size=n)
+    effects = Linearized.mean(np.c_[seen * y, seen, np.ones(n)], np.ones(n))
+    useless = rng.normal(size=(n, 2))
+    total, size = standardize_respondents(effects, useless, X, np.ones(n), np.arange(n) % 5)
+    assert y[seen].mean() > 1.4
+    assert_allclose((total / size).value, 1, atol=0.05)
 
 
 def test_latent_ignorability_is_conditional_on_covariates():
