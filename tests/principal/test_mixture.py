@@ -293,3 +293,13 @@ def test_bad_data(data):
 def test_the_sampler_refuses_unequal_or_dependent_rows(data, role):
     with pytest.raises(InputError, match=f"method='bayes' cannot honour.*{role}"):
         fit(data, {role: 0.45 + np.arange(1500) % 50 / 500}, method="bayes")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("n", "basis"), [(399, "moments"), (400, "mixture")])
+def test_a_shape_that_too_few_rows_can_check_is_not_relied_on(n, basis):
+    data = make_strata(n, random_state=1)
+    model = skps.StrataMixture(random_state=0).fit(
+        data.X, data.y, treatment=data.treatment, intermediate=data.intermediate
+    )
+    assert model.summary().loc["complier", "basis"] == basis

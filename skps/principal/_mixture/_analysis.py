@@ -28,6 +28,8 @@ _SHAPE_LEVEL, _MOMENT_LEVEL = 0.05, 0.002
 # moments do not identify.
 _FLATTEST, _FLATTEST_EFFECT = 1.3, 1.1
 _MOST_FROM_PRIOR = 0.2
+# With fewer outcomes, the test of shape often passes a skew that spoils the mixture's intervals.
+_FEWEST_TESTED = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Analysis:
         """Maximise the penalised likelihood, and refuse a stratum that it leaves empty."""
         study, seed = arms.study, spawn_seed(arms.seed, 0)
         model, start = specify(study, strata, prior, shared, central_shares(arms, strata))
-        weights = study.weights
+        moments, weights = moment_estimates(arms, strata), study.weights
         if study.propensity is not None:
             # Known chances may vary with more than X, which the likelihood alone would not undo.
             weights = arms.mass * np.bincount(study.treatment, weights)[study.treatment]
@@ -74,7 +76,7 @@ class Analysis:
                 f"{sizes.min():.2g} of the {len(study):,} rows. Remove it from strata."
             )
         fitted, gradients = linearize(likelihood, modes[0], study)
-        return cls(study, likelihood, modes, fitted, gradients, moment_estimates(arms, strata))
+        return cls(study, likelihood, modes, fitted, gradients, moments)
 
     @property
     def model(self) -> Model:
@@ -165,6 +167,12 @@ class Analysis:
                     f"the {len(study):,} rows at {row['moment']:.3g} (p = {row['p_value']:.1g})"
                 )
         return None
+
+    def untested(self) -> Array:
+        """Mark the effects that the moments identify, if the mixture's shape cannot be checked."""
+        k, places = len(self.model.strata), np.arange(len(self.fitted.value) - 1)
+        few = self.study.observed.sum() < _FEWEST_TESTED and not self.study.binary_outcome
+        return few & (places >= k) & np.isin(places, list(self.moments))
 
     def weakness(self) -> list[str]:
         """Say, for each share and effect, why the data barely determine it; or say nothing."""

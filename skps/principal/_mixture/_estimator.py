@@ -63,7 +63,9 @@ class StrataMixture(EffectEstimator, NuisanceScore):
 
     A mixture is badly biased when its models are wrong, and its errors mislead when the strata are
     hard to tell apart. So each fit is tested for both, and an effect that fails is reported from
-    the moments or the bounds, which need neither. The summary's ``basis`` says which was used.
+    the moments or the bounds, which need neither. Under 400 continuous outcomes the tests have
+    little power, so an effect that the moments identify is always reported from them. The summary's
+    ``basis`` says which was used.
 
     Parameters
     ----------
@@ -203,7 +205,7 @@ class StrataMixture(EffectEstimator, NuisanceScore):
         self.membership_, self.residuals_, self.coef_ = _tables.describe(analysis, self._thetas)
 
         misfit, weakness = analysis.misfit(), analysis.weakness()
-        doubted = (np.array(weakness) != "") | bool(misfit or stuck)
+        doubted = (np.array(weakness) != "") | bool(misfit or stuck) | analysis.untested()
         parts, results = (slice(k), slice(k, None)), []
         for names, part, own in zip((slice(None), strata.affected), parts, inferences, strict=True):
             extra = {"basis": "mixture", "mixture_estimate": own.estimate}
