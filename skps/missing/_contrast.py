@@ -42,14 +42,13 @@ class Contrast:
     def __call__(self, theta: Array) -> Array:
         return self.by_entry(theta) @ self.table.shares
 
-    @cached_property
-    def _stacked(self) -> tuple[Array, Array]:
-        """Every entry as treated and then as a control: the design, and signed weights."""
-        table, n = self.table, len(self.table.arm)
-        design = np.tile(table.design.T, 2).T
+    def _stack(self, rows: slice) -> tuple[Array, Array]:
+        """Some entries as treated and then as controls: the design, and signed weights."""
+        table, shares = self.table, self.table.shares[rows]
+        design = np.concatenate([table.design[rows].T] * 2, axis=1).T
         design[:, : table.n_arms] = 0
-        design[:n, self.arm] = design[n:, 0] = 1
-        return design, np.r_[table.shares, -table.shares]
+        design[: len(shares), self.arm] = design[len(shares) :, 0] = 1
+        return design, np.concatenate([shares, -shares])
 
     @cached_property
     def tilt(self) -> Array:
@@ -61,21 +60,21 @@ class Contrast:
 
     def expand(self, theta: Array) -> tuple[Array, Array, Callable[[], Array]]:
         """Return the contrast, its gradient in the outcome's coefficients and a Hessian maker."""
-        design, weights = self._stacked
         batch, free = len(theta), len(self.values) - 1
         coef = theta[:, : len(self.tilt)].reshape(batch * free, -1)
         value, gradient, parts = np.zeros(batch), np.zeros(coef.shape), []
-        for rows in cached_blocks(design, batch * free):
-            chance = softmax((coef @ design[rows].T).reshape(batch, free, -1))
+        for rows in cached_blocks(self.table.design, 2 * batch * free):
+            design, weights = self._stack(rows)
+            chance = softmax((coef @ design.T).reshape(batch, free, -1))
             mean = self.values @ chance
-            slope = weights[rows] * chance[:, 1:] * (self.values[1:, None] - mean[:, None])
-            value += mean @ weights[rows]
-            gradient += slope.reshape(len(coef), -1) @ design[rows]
-            parts.append((design[rows], chance[:, None, 1:], slope[:, :, None]))
+            slope = weights * chance[:, 1:] * (self.values[1:, None] - mean[:, None])
+            value += mean @ weights
+            gradient += slope.reshape(len(coef), -1) @ design
+            parts.append((rows, chance[:, None, 1:], slope[:, :, None]))
 
-        def bend(block: Array, chance: Array, slope: Array) -> Array:
+        def bend(rows: slice, chance: Array, slope: Array) -> Array:
             half = (np.eye(free)[..., None] / 2 - chance) * slope
-            return chain_hessian(block, half + half.swapaxes(1, 2))
+            return chain_hessian(self._stack(rows)[0], half + half.swapaxes(1, 2))
 
         return value, gradient.reshape(batch, -1), lambda: reduce(np.add, starmap(bend, parts))
 

@@ -36,7 +36,9 @@ class LinearContrast:
         self.instrument = self._residual(study.treatment)
         fitted = study.treatment - self.instrument
         check_predictability(study, np.column_stack([1 - fitted, fitted]))
+        self.leverage = self.instrument / np.average(self.instrument**2, weights=study.weights)
         self.inflation = np.sqrt((n_rows - 1) / (n_rows - width))
+        self.arms = [np.flatnonzero(study.treatment == z) for z in (0, 1)]
 
     def _residual(self, values: Array) -> Array:
         moments = (self.study.weights * values) @ self.design
@@ -45,19 +47,19 @@ class LinearContrast:
     def contrast(self, values: Array) -> Linearized:
         """Estimate the effect of assignment on a variable, with the HC1 sandwich's influence."""
         weights, residual = self.study.weights, self._residual(values)
-        slope = Linearized.mean(self.instrument * residual, weights) / Linearized.mean(
-            self.instrument**2, weights
-        )
-        return Linearized(slope.value, slope.influence * self.inflation)
+        slope = weights @ (self.leverage * residual) / weights.sum()
+        residual -= slope * self.instrument
+        return Linearized(np.array([slope]), (self.inflation * self.leverage * residual)[:, None])
 
     def means(self, values: Array) -> Linearized:
         """Estimate the mean under control and under treatment; one that cannot vary is kept."""
-        arm, slope = self.study.treatment, self.contrast(values)
-        for z in (0, 1):
-            if np.ptp(own := values[arm == z]) == 0:
+        study, slope = self.study, self.contrast(values)
+        for z, rows in enumerate(self.arms):
+            if np.ptp(own := values[rows]) == 0:
                 return slope * (np.arange(2) - z) + own[0]
-        overall = Linearized.mean(np.column_stack([values, arm]), self.study.weights)
-        return overall[0] + slope * (np.arange(2) - overall[1])
+        mean, treated = (Linearized.mean(v, study.weights) for v in (values, study.treatment))
+        control = mean - slope * treated
+        return Linearized.stack([control, control + slope])
 
 
 def _distinct_labels(values: Array) -> list[str]:
@@ -68,13 +70,13 @@ def _distinct_labels(values: Array) -> list[str]:
 
 def _bin_outcome(y: Array) -> tuple[Array, list[str]]:
     """Keep the values of an outcome that has few, and otherwise cut it at quantiles."""
-    if len(values := pd.unique(y)) <= _OUTCOME_BINS:
+    if len(set(y[:100])) <= _OUTCOME_BINS and len(values := pd.unique(y)) <= _OUTCOME_BINS:
         values = np.sort(values)
         return np.searchsorted(values, y), _distinct_labels(values)
-    edges = np.quantile(y, np.arange(1, _OUTCOME_BINS + 1) / _OUTCOME_BINS, method="lower")
+    edges = np.quantile(np.sort(y), np.arange(1, _OUTCOME_BINS + 1) / _OUTCOME_BINS, method="lower")
     edges = np.unique(np.r_[-np.inf, edges])
     labels = [f"({low}, {high}]" for low, high in pairwise(_distinct_labels(edges))]
-    return np.searchsorted(edges, y) - 1, labels
+    return (y > edges[1:, None]).sum(axis=0), labels
 
 
 def instrument_inequalities(
@@ -107,7 +109,9 @@ def naive_contrasts(study: Study, strata: Strata) -> Result:
     adhered = received == (study.treatment == strata.high)
 
     def mean(rows: Array) -> Linearized:
-        return Linearized.mean(study.y * rows, study.weights) / Linearized.mean(rows, study.weights)
+        share = rows * (study.weights.sum() / (study.weights @ rows))
+        value = (study.weights * share) @ study.y / study.weights.sum()
+        return Linearized(np.array([value]), (share * (study.y - value))[:, None])
 
     contrasts = [mean(received & kept) - mean(~received & kept) for kept in (True, adhered)]
     names = ["as_treated (biased)", "per_protocol (biased)"]

@@ -169,6 +169,7 @@ class SurvivorBounds(NuisanceScore, BoundsEstimator):
         fitter = self._fitter(study, cv)
         arms = ArmWeights.fit(fitter, self.treatment_model, self.clip)
         self._nuisances = fitter.fitted
+        del fitter  # It holds a copy of X.
         groups = self._group(study)
         self.groups_ = pd.Series(groups, study.index, name="group")
         survival = arms.means(study.intermediate)
@@ -217,7 +218,7 @@ class SurvivorBounds(NuisanceScore, BoundsEstimator):
 
         most = min(self.n_groups, cell_counts(study)[:, 1].min() // _LEAST_SURVIVORS)
         if study.X.shape[1] and most > 1:
-            if len(np.unique(study.X[:1000], axis=0)) <= most:
+            if len(set(map(tuple, study.X[:100].tolist()))) <= most:
                 groups = pd.DataFrame(study.X).groupby(list(range(study.X.shape[1]))).ngroup()
                 if groups.max() < most and large_enough(groups.to_numpy()):
                     return groups.to_numpy()

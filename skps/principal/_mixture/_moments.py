@@ -1,14 +1,17 @@
 """What the cells' sizes and mean outcomes say of the strata, with no model of the mixture."""
 
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linprog
 from scipy.special import chdtrc
 
-from skps.inference import Linearized, doubly_robust_means
-from skps.inputs import Array, NotIdentifiedError, Study, listing
+from skps.inference import Linearized, doubly_robust_means, variance_sums
+from skps.inputs import Array, NotIdentifiedError, Study, Sums, listing
 from skps.nuisance import CrossFitter, weighted_gram
+from skps.selective import Block, sum_blocks
 
 from ._declaration import DeclaredStrata, cell_codes
 
@@ -61,10 +64,12 @@ def _left_out_fit(X: Array, values: Array, weights: Array) -> Array:
     """Predict each row by weighted least squares, with slopes from the other rows.
 
     A row's own pull on the slopes would shrink its residual, and with it the standard errors. The
-    slight ridge keeps the fit defined where a rare level is missing from an arm.
+    slight ridge keeps the fit defined where a rare level is missing from an arm. X is centred in
+    place.
     """
     mean = weights @ values / weights.sum()
-    X, values = X - weights @ X / weights.sum(), values - mean
+    X -= weights @ X / weights.sum()
+    values = values - mean
     spread = X @ np.linalg.inv(weighted_gram(X, weights[None])[0] + np.eye(X.shape[1]))
     leverage = weights * np.einsum("ij,ij->i", spread, X)
     return mean + (spread @ ((weights * values) @ X) - leverage * values) / (1 - leverage)
@@ -74,13 +79,24 @@ def _looks_confounded(study: Study) -> bool:
     """Test the treatment against the covariates, their squares and products, at about 0.1%."""
     if not study.X.shape[1]:
         return False
-    design, weights = study.design, study.weights
-    terms = np.hstack([design[:, 1:], np.minimum(design[:, 1:] ** 2, 9)])
-    terms -= np.average(terms, axis=0, weights=weights)
-    terms *= (study.treatment - np.average(study.treatment, weights=weights))[:, None]
-    wald = Linearized.mean(terms, weights).wald(study)
-    solution, _, rank, _ = np.linalg.lstsq(wald.covariance, wald.center, rcond=1e-10)
-    return bool(chdtrc(max(rank, 1), wald.center @ solution) < 1e-3) or _follows_a_product(study)
+    share = study.weights / study.weights.sum()
+    residual = study.treatment - share @ study.treatment
+
+    def terms(rows: Any) -> Array:
+        X = study.standardizer.design(study.X[rows])[:, 1:]
+        return np.hstack([X, np.minimum(X**2, 9)])
+
+    def first_moments(block: Block) -> Sums:
+        return {"moments": np.array([block.weights, block.weights * block.y]) @ block.design}
+
+    def second_moments(block: Block) -> Sums:
+        influence = (block.design - mean) * block.y[:, None] - score
+        return variance_sums(influence, block.weights, block.cluster)
+
+    total = partial(sum_blocks, terms, residual, share, study.cluster)
+    mean, score = total(first_moments)["moments"]
+    solution, _, rank, _ = np.linalg.lstsq(total(second_moments)["outer"], score, rcond=1e-10)
+    return bool(chdtrc(max(rank, 1), score @ solution) < 1e-3) or _follows_a_product(study)
 
 
 def _follows_a_product(study: Study) -> bool:

@@ -27,8 +27,8 @@ class Logits:
     """A logit in each cell, or a constant where the target has one value."""
 
     def __init__(self, design: Array, target: Array, cells: list[Array]) -> None:
-        self.design = np.asfortranarray(design)
-        self.cells = [Cell.of(self.design, target, member) for member in cells]
+        self.design = design
+        self.cells = [Cell(design, target, member) for member in cells]
 
     @property
     def size(self) -> int:
@@ -39,14 +39,14 @@ class Logits:
         """Fit every cell for each row of ``weights``."""
         coef = np.zeros((len(weights), len(self.cells), self.design.shape[1]))
         converged = np.ones(len(weights), dtype=bool)
-        for cell, first in enumerate(start.reshape(len(self.cells), -1)):
-            rows, design, target = self.cells[cell]
-            if np.ptp(target) == 0:
-                coef[:, cell, 0] = 1000 if target[0] else -1000
+        for k, first in enumerate(start.reshape(len(self.cells), -1)):
+            cell = self.cells[k]
+            if np.ptp(cell.target) == 0:
+                coef[:, k, 0] = 1000 if cell.target[0] else -1000
                 continue
-            own = weights.take(rows, axis=1)
-            fit = fit_glm(design, target, own, start=first, tolerance=tolerance)
-            coef[:, cell], converged = fit.coef, converged & fit.converged
+            own = weights.take(cell.rows, axis=1)
+            fit = fit_glm(cell.design, cell.target, own, start=first, tolerance=tolerance)
+            coef[:, k], converged = fit.coef, converged & fit.converged
         return GLMFit(coef.reshape(len(weights), -1), converged)
 
     def predict(self, coef: Array, rows: Array | slice) -> Array:
@@ -111,12 +111,10 @@ class LearnerRefit:
 
 
 def fit_joint(
-    study: Study, strata: Strata, separate: Nuisance, folds: Array | None
+    study: Study, design: Array, strata: Strata, separate: Nuisance, folds: Array | None
 ) -> tuple[Nuisance, BatchRefit]:
     """Put the joint model in the place of the arms' separate ones."""
-    model = JointModel(
-        np.asfortranarray(study.design), study.treatment, study.intermediate, strata.high
-    )
+    model = JointModel(design, study.treatment, study.intermediate, strata.high)
     refit = BatchRefit(model, study.weights, folds)
     if not refit.original.converged.all():
         warn(

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skps.inference import Result, Wald, bootstrap
-from skps.inputs import InputError, Seed, Study, check_number, check_option
-from skps.nuisance import CrossFitter
+from skps.inputs import Array, InputError, Seed, Study, check_number, check_option
+from skps.nuisance import CrossFitter, Nuisance
 
 from .._arms import folds_for, is_linear, own_inverse
 from .._strata import DIRECTIONS, Strata, cell_counts, intermediate_scores, is_truncated
@@ -122,32 +122,30 @@ class PrincipalScoreWeighting(PrincipalScoreEstimator):
     def _fit(self, study: Study) -> None:
         self._check_parameters(study)
         truncated, self._study = is_truncated(study), study
-        arm_fitter, fitter = self._fitter("treatment_model"), self._fitter("intermediate_model")
-        inverse = own_inverse(study, arm_fitter.propensity(self.treatment_model, self.clip).values)
-        scores = fitter.regress(
-            "intermediate_model", self.intermediate_model, "intermediate", ("treatment",)
-        )
+        propensity, arm_folds = self._fit_propensity()
+        inverse, (scores, folds) = own_inverse(study, propensity), self._fit_scores()
         psi = intermediate_scores(study, inverse, scores.values.T)
         rise = study.weights @ (psi[1] - psi[0])
         self._strata = strata = Strata.learn(study, self.monotonicity, rise, truncated)
-        strata.check_scores(study, scores.values.T, psi, fitter.folds is not None)
+        strata.check_scores(study, scores.values.T, psi, folds is not None)
+        design = np.asfortranarray(study.design)
 
         # With two strata the joint model is the logit in the one arm that shows them.
         if self.scores == "joint" and len(strata.kinds) == 3:
-            scores, joint = fit_joint(study, strata, scores, fitter.folds)
+            scores, joint = fit_joint(study, design, strata, scores, folds)
             psi = intermediate_scores(study, inverse, scores.values.T)
             refits: list[Any] = [joint]
         else:
-            refits = [self._refit(fitter, "intermediate", ("treatment",))]
+            refits = [self._refit(design, folds, "intermediate", ("treatment",))]
         if study.propensity is None:
-            refits.append(self._refit(arm_fitter, "treatment", ()))
-        self._nuisances = arm_fitter.fitted | {"intermediate_model": scores}
+            refits.append(self._refit(design, arm_folds, "treatment", ()))
+        self._nuisances["intermediate_model"] = scores
         self._score_models = [scores]
 
         options = Weighting(self.normalize, self.adjust, self.clip > 0)
-        chances = scores.values.T[:, None]
+        cells, chances = split_cells(study, design), scores.values.T[:, None]
         sample = Resamples(
-            study, split_cells(study), strata, options, study.weights[None], inverse[None], chances
+            study, cells, strata, options, study.weights[None], inverse[None], chances
         )
         settings: dict[str, Any] = {"n_jobs": self.n_jobs, "verbose": self.verbose}
         fits = bootstrap(partial(fit_each, refits), study, self.n_bootstrap, self._seed, **settings)
@@ -184,14 +182,25 @@ class PrincipalScoreWeighting(PrincipalScoreEstimator):
         cv = folds_for(self._study, name, getattr(self, name), self.cv)
         return CrossFitter(self._study, cv, self._seed, n_jobs=self.n_jobs)
 
-    def _refit(self, fitter: CrossFitter, role: str, by: tuple[str, ...]) -> Any:
+    # Each fitter holds copies of X, so none outlives its one model.
+    def _fit_propensity(self) -> tuple[Array, Array | None]:
+        fitter = self._fitter("treatment_model")
+        self._nuisances = fitter.fitted
+        return fitter.propensity(self.treatment_model, self.clip).values, fitter.folds
+
+    def _fit_scores(self) -> tuple[Nuisance, Array | None]:
+        fitter, model = self._fitter("intermediate_model"), self.intermediate_model
+        scores = fitter.regress("intermediate_model", model, "intermediate", ("treatment",))
+        return scores, fitter.folds
+
+    def _refit(self, design: Array, folds: Array | None, role: str, by: tuple[str, ...]) -> Any:
         study, name = self._study, f"{role}_model"
         model = getattr(self, name)
         if study.X.shape[1] and not is_linear(name, model):
-            return LearnerRefit(study, fitter.folds, self._seed, name, model, role, by)
+            return LearnerRefit(study, folds, self._seed, name, model, role, by)
         cells = [study.treatment == z for z in (0, 1)] if by else [np.ones(len(study), dtype=bool)]
-        logits = Logits(study.design, getattr(study, role).astype(float), cells)
-        return BatchRefit(logits, study.weights, fitter.folds)
+        logits = Logits(design, getattr(study, role).astype(float), cells)
+        return BatchRefit(logits, study.weights, folds)
 
     def _ratios(self, departures: Sequence[Departure]) -> list[Wald]:
         sample = self._bootstrap.sample

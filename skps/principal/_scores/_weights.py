@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,26 +17,24 @@ def _divide(numerator: Array, denominator: Array) -> Array:
     return numerator / np.where(denominator == 0, np.nan, denominator)
 
 
-class Cell(NamedTuple):
-    """Some rows with their design and target, gathered once for all the resamples."""
+class Cell:
+    """Some rows with their target and design, gathered once for all the resamples."""
 
-    rows: Array
-    design: Array
-    target: Array
+    def __init__(self, design: Array, target: Array, member: Array) -> None:
+        self._whole, self.rows = design, np.flatnonzero(member)
+        self.target = target[self.rows]
 
-    @classmethod
-    def of(cls, design: Array, target: Array, member: Array) -> "Cell":
-        """Gather the members. Products with a narrow design are faster column by column."""
-        rows = np.flatnonzero(member)
-        if member.all():
-            return cls(rows, np.asfortranarray(design), target)
-        return cls(rows, np.asfortranarray(design[rows]), target[rows])
+    @cached_property
+    def design(self) -> Array:
+        """The members' rows, held by column: products with a narrow design are then faster."""
+        whole = self._whole
+        return whole if len(self.rows) == len(whole) else whole.T.take(self.rows, axis=1).T
 
 
-def split_cells(study: Study) -> list[list[Cell]]:
+def split_cells(study: Study, design: Array) -> list[list[Cell]]:
     """Split the outcomes by arm and then by level of the intermediate."""
-    design, codes = study.design, 2 * study.treatment + study.intermediate
-    return [[Cell.of(design, study.y, codes == 2 * z + s) for s in (0, 1)] for z in (0, 1)]
+    codes = 2 * study.treatment + study.intermediate
+    return [[Cell(design, study.y, codes == 2 * z + s) for s in (0, 1)] for z in (0, 1)]
 
 
 @dataclass(frozen=True)
@@ -113,14 +110,14 @@ class Resamples:
         if not self.options.adjust:
             return treated - control
         slopes, profiles, sizes = [], [], []
-        for (rows, design, target), weights, y in sides:
+        for cell, weights, y in sides:
             # Any coefficients keep the estimate consistent, so negative weights may be reflected.
-            size, center = np.fmax(np.abs(weights), 0), target.mean()
-            coef = fit_glm(design, y - center, size, family="gaussian").coef
+            size, center = np.fmax(np.abs(weights), 0), cell.target.mean()
+            coef = fit_glm(cell.design, y - center, size, family="gaussian").coef
             coef[:, 0] += center
             slopes.append(coef)
-            profiles.append(weights @ design)
-            sizes.append(self.weights.take(rows, axis=1).sum(axis=1, keepdims=True))
+            profiles.append(weights @ cell.design)
+            sizes.append(self.weights.take(cell.rows, axis=1).sum(axis=1, keepdims=True))
         pooled = _divide(sizes[0] * profiles[0] + sizes[1] * profiles[1], sizes[0] + sizes[1])
         shifts = [((pooled - x) * b).sum(axis=1) for x, b in zip(profiles, slopes, strict=True)]
         return treated + shifts[1] - control - shifts[0]
@@ -151,7 +148,8 @@ class Resamples:
         influence = np.zeros((len(self.study), len(kinds)))
         for column, kind in enumerate(kinds):
             for arm, sign in ((0, -1), (1, 1)):
-                (rows, *_), weights, y = self.side(kind, arm, departure)
+                cell, weights, y = self.side(kind, arm, departure)
                 residual = y - _divide((weights * y).sum(), weights.sum())
-                influence[rows, column] = sign * (weights * residual / self.weights[:, rows])[0]
+                own = weights * residual / self.weights[:, cell.rows]
+                influence[cell.rows, column] = sign * own[0]
         return np.nan_to_num(influence)
