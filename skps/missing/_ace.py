@@ -149,11 +149,20 @@ class MissingOutcomeACE(StatedAssumption, EffectEstimator):
 
     def _at_random(self, fitter: CrossFitter) -> Linearized:
         study = fitter.study
-        member, propensity = self._assignment(fitter)
+        propensity = fitter.propensity(self.treatment_model, self.clip)
         response, outcome = self._respondents(fitter, ("treatment",))
+        response = self._clip_response(study, response)
+        member = study.treatment[:, None] == np.arange(outcome.shape[1])
         member &= study.observed[:, None] == 1
-        chance = propensity * self._clip_response(study, response)
-        means = doubly_robust_means(study.y, member, chance, outcome, study.weights)
+        means = doubly_robust_means(
+            study.y,
+            member,
+            propensity.values * response,
+            outcome,
+            study.weights,
+            shortfall=fitter.fitted["outcome_model"].shortfall,
+            underrated=propensity.underrated + fitter.fitted["response_model"].shortfall / response,
+        )
         return means[1:] - means[0]
 
     def _fit_nonignorable(self, study: Study) -> None:
