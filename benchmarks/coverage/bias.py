@@ -4,13 +4,14 @@ The allowance was tuned on other samples from these designs, and on other random
 """
 
 import warnings
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
 import skps
+from skps.average._means import ArmMeans
 
 from ..speed.average import doubleml_lightgbm
 from .average import draw_study
@@ -86,19 +87,27 @@ def truths(design):
     return means["effect"].mean(), np.average(means["effect"], weights=weights)
 
 
+def without_allowance(model):
+    """The textbook estimate and limits, from the same predictions."""
+    study, (fit,) = model._study, model._augmentations
+    outcome = replace(fit.outcome, shortfall=0 * fit.outcome.shortfall)
+    fit = replace(fit, outcome=outcome, weighting=replace(fit.weighting, shortfall=0.0))
+    wald = ArmMeans.estimate(study, model._estimand, fit).contrasts(study)
+    return np.ravel([wald.estimate, *wald.interval(0.05)])
+
+
 def run(name, peer_runs, seed):
     design, n = DESIGNS[name]
     X, y, roles, _ = design(n, np.random.default_rng([1, seed]))
     X, (average, weighted) = X.drop(columns="group"), truths(design)
     model = skps.DoublyRobustACE(random_state=seed).fit(X, y, **roles)
-    estimate, error, lower, upper, _ = model.summary().iloc[0]
-    plain = (upper - estimate) * np.sqrt(1 - (model.bias_allowance_.item() / error) ** 2)
-    table = skps.RLearner(random_state=seed).fit(X, y, **roles).summary()
+    other = skps.RLearner(random_state=seed).fit(X, y, **roles)
+    fits = {"robust": (average, model), "RLearner": (weighted, other)}
     rows = {
-        "robust": (average, estimate, lower, upper),
-        "no allowance": (average, estimate, estimate - plain, estimate + plain),
-        "RLearner": (weighted, *table.iloc[0][["estimate", "lower", "upper"]]),
+        key: (truth, *fit.summary().iloc[0][["estimate", "lower", "upper"]])
+        for key, (truth, fit) in fits.items()
     }
+    rows["plain"] = (average, *without_allowance(model))
     if seed < peer_runs:
         np.random.seed(seed)  # noqa: NPY002 (DoubleML draws its folds from the global generator.)
         with warnings.catch_warnings(action="ignore"):

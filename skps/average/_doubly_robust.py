@@ -29,7 +29,7 @@ class DoublyRobustACE(AverageEffect):
 
     The estimate is consistent if either model is right. The interval, from the influence
     function, needs the product of their errors to be small, so both are flexible by default. The
-    built-in tree learners also guess how large that product is, and the interval allows for it.
+    built-in tree learners also guess how large that product is: see ``bias_``.
 
     Parameters
     ----------
@@ -57,9 +57,10 @@ class DoublyRobustACE(AverageEffect):
     ----------
     scores_ : DataFrame of shape (n, contrasts)
         Each row's doubly robust score. Their weighted mean is the difference of the arms' means.
-    bias_allowance_ : Series
-        For each difference in means, the likely size of the bias that the tree learners leave. Its
-        square is part of the variance. It is 0 with other models or a known ``propensity``.
+    bias_ : Series
+        For each difference in means, the bias that the tree learners are guessed to leave. Half of
+        it has been taken off the estimate, and its square added to the variance. It is 0 with other
+        models or a known ``propensity``.
     propensity_ : DataFrame of shape (n, arms)
         Each arm's probability, before clipping.
     treatment_, weights_ : Series
@@ -153,8 +154,8 @@ class DoublyRobustACE(AverageEffect):
         self._differences = [replace(estimand, scale="difference").contrast(f.means) for f in fits]
         scores = np.mean([d.value + d.influence for d in self._differences], axis=0)
         self.scores_ = pd.DataFrame(scores, study.index, study.contrasts)
-        squares = np.mean([d.biases**2 for d in self._differences], axis=0)
-        self.bias_allowance_ = pd.Series(np.sqrt(squares), study.contrasts, name="bias_allowance")
+        bias = np.mean([d.biases for d in self._differences], axis=0)
+        self.bias_ = pd.Series(bias, study.contrasts, name="bias")
         index = pd.Index(estimand.arms, name="arm")
         self.losses_ = pd.DataFrame(np.mean(losses, axis=0), index, list(self._nuisances))
         self.n_clipped_ = int(np.any([w.clipped for w in weightings], axis=(0, 2)).sum())

@@ -43,10 +43,13 @@ class Plan:
                 weighting = Weighting.known(self.estimand, study.propensity)
             yield Augmentation(weighting, values["outcome_model"], self.normalize)
 
-    def terms(self, study: Study, augmentation: Augmentation) -> list[Array]:
-        """Return the doubly robust terms, each with a column for each cell."""
-        cells = [augmentation.terms(study, cell) for cell in self.estimand.cells]
-        return [np.hstack(term) for term in zip(*cells, strict=True)]
+    def terms(self, study: Study, augmentation: Augmentation) -> list[Linearized]:
+        """Average the doubly robust terms over a partition, each with a column for each cell."""
+        cells = self.estimand.cells
+        terms = zip(*(augmentation.terms(study, cell) for cell in cells), strict=True)
+        shortfall = augmentation.outcome.shortfall[:, [cell.arm for cell in cells]]
+        underrated = np.column_stack([augmentation.weighting.underrated(cell) for cell in cells])
+        return average_terms([np.hstack(t) for t in terms], study.weights, shortfall, underrated)
 
     def estimates(self, terms: list[Linearized]) -> Linearized:
         """Return the cells' means and then the contrasts, given the means of the terms."""
@@ -59,16 +62,14 @@ def _predict(study: Study, units: Array, repeats: list[Trained]) -> Predictions:
 
 
 def _totals(study: Study, units: Array, plan: Plan, predictions: Predictions) -> Sums:
-    cells, weight = plan.estimand.cells, study.weights.sum()
+    weight = study.weights.sum()
     terms, biases, squares, clipped = [], [], [], np.zeros(len(study), dtype=bool)
     for augmentation in plan.augmentations(study, predictions):
-        own = plan.terms(study, augmentation)
-        shortfall = augmentation.outcome.shortfall[:, [cell.arm for cell in cells]]
-        underrated = np.column_stack([augmentation.weighting.underrated(cell) for cell in cells])
-        means = average_terms(own, study.weights, shortfall, underrated)
+        means = plan.terms(study, augmentation)
         terms.append([weight * mean.value for mean in means])
         biases.append([weight * mean.biases for mean in means])
-        squares.append((cluster_sums(own[2] * study.weights[:, None], study.cluster) ** 2).sum(0))
+        inverse = (means[2].value + means[2].influence) * study.weights[:, None]
+        squares.append((cluster_sums(inverse, study.cluster) ** 2).sum(axis=0))
         clipped |= augmentation.weighting.clipped.any(axis=1)
     sums = {"terms": terms, "biases": biases, "squares": squares, "clipped": clipped.sum()}
     return {name: np.array(value) for name, value in sums.items()}
@@ -80,7 +81,8 @@ def _spread(
     repeats = []
     for own, augmentation in zip(means, plan.augmentations(study, predictions), strict=True):
         pairs = zip(own, plan.terms(study, augmentation), strict=True)
-        influence = plan.estimates([Linearized(mean, t - mean) for mean, t in pairs]).influence
+        terms = [Linearized(mean, t.influence + (t.value - mean)) for mean, t in pairs]
+        influence = plan.estimates(terms).influence
         repeats.append(variance_sums(influence, study.weights / n_rows, study.cluster))
     return {name: np.array([sums[name] for sums in repeats]) for name in repeats[0]}
 

@@ -4,7 +4,7 @@ from ._bootstrap import bootstrap
 from ._bounds import Bounds, BoundsEstimator
 from ._inequalities import InvertedBounds, binding_p_value, inequality_p_value, nonnegative_fit
 from ._inversion import invert_test
-from ._linearized import Linearized
+from ._linearized import CORRECTION, Linearized
 from ._posterior import Posterior, effective_size, r_hat
 from ._ratio import Fieller
 from ._result import EffectEstimator, Inference, Result
@@ -19,6 +19,7 @@ from ._variance import (
 from ._wald import Wald, critical_value, pool_repeats, t_p_value
 
 __all__ = [
+    "CORRECTION",
     "Bounds",
     "BoundsEstimator",
     "EffectEstimator",

@@ -11,6 +11,10 @@ from skps.inputs import Array, Study
 from ._variance import influence_covariance
 from ._wald import Wald
 
+# The share of a guessed bias that is taken off the estimate. The guess errs both ways, so taking
+# off all of it would add as much error as it removes; the interval allows for the whole.
+CORRECTION = 0.5
+
 
 @dataclass(frozen=True, eq=False)
 class Linearized:
@@ -39,12 +43,15 @@ class Linearized:
     def mean(cls, scores: Array, weights: Array, shift: Array | None = None) -> "Linearized":
         """Take the weighted mean of per-row scores, of shape (n,) or (n, k).
 
-        ``shift`` is what the scores would gain if their models made up their shortfall.
+        ``shift`` is what the scores would gain if their models made up their shortfall. It gives
+        the bias, and the scores are corrected by part of it.
         """
         scores = np.asarray(scores, dtype=float).reshape(len(weights), -1)
-        total = weights.sum()
+        total, bias = weights.sum(), 0.0
+        if shift is not None:
+            shift = shift.reshape(scores.shape)
+            scores, bias = scores + CORRECTION * shift, -(weights @ shift) / total
         value = weights @ scores / total
-        bias = 0.0 if shift is None else -(weights @ shift.reshape(scores.shape)) / total
         return cls(value, scores - value, bias)
 
     @classmethod

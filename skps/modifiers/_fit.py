@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skps.inference import Wald
+from skps.inference import CORRECTION, Wald
 from skps.inputs import Array
 from skps.selective import Pivot, Regression, Selection, Total, estimate_covariance, noise_level
 
@@ -80,14 +80,15 @@ def select_modifiers(
     """Run the lasso of the outcome's residual on ``candidates.design``, and infer after it.
 
     ``total`` runs a pass over the rows, wherever they are; nothing else here sees them.
-    ``imbalance``, from ``residuals_of``, gives the bias that the constant's variance allows for.
+    ``imbalance``, from ``residuals_of``, gives the bias of the constant.
     """
     regression = Regression.learn(total, 1, drop_collinear=True)
     covariance = estimate_covariance(regression, total, cov_type)
     scale = regression.scale[0]
-    average = regression.score[0] / scale
-    squared_bias = ((imbalance[0] - average * imbalance[1]) / scale) ** 2
-    covariance.matrix[0, 0] += squared_bias
+    bias = (imbalance[0] - regression.score[0] / scale * imbalance[1]) / scale
+    # The other columns are orthogonal to the constant, so their selection is untouched.
+    regression.score[0] -= CORRECTION * bias
+    covariance.matrix[0, 0] += bias**2
     selection = Selection(
         regression,
         covariance.matrix,
@@ -97,9 +98,9 @@ def select_modifiers(
         seed=seed,
     )
     slopes = selection.pivot(np.eye(len(selection.coef))[1:])
-    free_variance = covariance.free_variance + squared_bias
+    free_variance = covariance.free_variance + bias**2
     naive = Wald(
-        np.r_[average, slopes.estimate],
+        np.r_[regression.score[0] / scale, slopes.estimate],
         np.diag(np.r_[free_variance / scale**2, slopes.std_error**2]),
         np.r_[covariance.free_df, np.full(len(slopes.estimate), np.inf)],
     )
