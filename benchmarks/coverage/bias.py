@@ -91,7 +91,7 @@ def without_allowance(model):
     """The textbook estimate and limits, from the same predictions."""
     study, (fit,) = model._study, model._augmentations
     outcome = replace(fit.outcome, shortfall=0 * fit.outcome.shortfall)
-    fit = replace(fit, outcome=outcome, weighting=replace(fit.weighting, shortfall=0.0))
+    fit = replace(fit, outcome=outcome)
     wald = ArmMeans.estimate(study, model._estimand, fit).contrasts(study)
     return np.ravel([wald.estimate, *wald.interval(0.05)])
 

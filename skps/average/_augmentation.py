@@ -48,6 +48,5 @@ class Augmentation:
         weight = self.weighting.weight(study, cell) * subset
         target = self.weighting.target_score(study, cell)
         outcome = self.outcome.cell(cell.arm)
-        underrated = self.weighting.underrated(cell)
-        mean = augmented_mean(study, subset, weight, outcome, target, underrated, self.normalize)
+        mean = augmented_mean(study, subset, weight, outcome, target, normalize=self.normalize)
         return CellMean(undo_centring(study, mean, weight, subset), weight)

@@ -58,7 +58,7 @@ class DoublyRobustACE(AverageEffect):
     scores_ : DataFrame of shape (n, contrasts)
         Each row's doubly robust score. Their weighted mean is the difference of the arms' means.
     bias_ : Series
-        For each difference in means, the bias that the tree learners are guessed to leave. Half of
+        For each difference in means, the bias that a tree learner of y is guessed to leave. Half of
         it has been taken off the estimate, and its square added to the variance. It is 0 with other
         models or a known ``propensity``.
     propensity_ : DataFrame of shape (n, arms)

@@ -64,15 +64,15 @@ def augmented_mean(
     weight: Array,
     outcome: Fitted,
     target: Array,
-    underrated: Array | None = None,
+    *,
     normalize: bool = True,
 ) -> Linearized:
     """In a subset, average a regression over the ``target`` and add its weighted mean residual."""
     rows = slice(None) if subset.all() else np.flatnonzero(subset)
     terms = augmented_terms(study.y[rows], weight[rows], outcome.values[rows], target[rows])
     weights = study.weights[rows]
-    doubts = outcome.shortfall[rows, None], 0.0 if underrated is None else underrated[rows, None]
-    mean = combine_terms(average_terms(terms, weights, *doubts), normalize=normalize)
+    means = average_terms(terms, weights, outcome.shortfall[rows, None])
+    mean = combine_terms(means, normalize=normalize)
     influence = np.zeros(len(study))
     influence[rows] = mean.influence[:, 0] * (study.weights.sum() / weights.sum())
     return replace(mean, influence=influence[:, None])

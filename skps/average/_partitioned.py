@@ -38,7 +38,8 @@ class Plan:
         """Yield each repeat's adjustment of a partition."""
         for values in predictions:
             if study.propensity is None:
-                weighting = Weighting.fitted(self.estimand, values["treatment_model"], self.floor)
+                chances = values["treatment_model"].values
+                weighting = Weighting.fitted(self.estimand, chances, self.floor)
             else:
                 weighting = Weighting.known(self.estimand, study.propensity)
             yield Augmentation(weighting, values["outcome_model"], self.normalize)
@@ -48,8 +49,7 @@ class Plan:
         cells = self.estimand.cells
         terms = zip(*(augmentation.terms(study, cell) for cell in cells), strict=True)
         shortfall = augmentation.outcome.shortfall[:, [cell.arm for cell in cells]]
-        underrated = np.column_stack([augmentation.weighting.underrated(cell) for cell in cells])
-        return average_terms([np.hstack(t) for t in terms], study.weights, shortfall, underrated)
+        return average_terms([np.hstack(t) for t in terms], study.weights, shortfall)
 
     def estimates(self, terms: list[Linearized]) -> Linearized:
         """Return the cells' means and then the contrasts, given the means of the terms."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skps.inputs import Array, Study
-from skps.nuisance import CrossFitter, Fitted, check_predictability, clip_floors, warn_of_overlap
+from skps.nuisance import CrossFitter, check_predictability, clip_floors, warn_of_overlap
 
 from ._estimand import Cell, Estimand
 
@@ -19,7 +19,6 @@ class Weighting:
     propensity: Array
     divisor: Array
     clipped: Array
-    shortfall: Array | float = 0.0
 
     @classmethod
     def fit(cls, fitter: CrossFitter, model: Any, estimand: Estimand, clip: float) -> "Weighting":
@@ -27,11 +26,11 @@ class Weighting:
         study = fitter.study
         if study.propensity is not None:
             return cls.known(estimand, fitter.propensity(model).values)
-        fit = fitter.classify("treatment_model", model, "treatment")
-        check_predictability(study, fit.values)
+        fitted = fitter.classify("treatment_model", model, "treatment").values
+        check_predictability(study, fitted)
         # A small probability that nothing is divided by needs neither clipping nor a warning.
-        warn_of_overlap(study, np.where(estimand.divisors, fit.values, 1))
-        return cls.fitted(estimand, fit, clip_floors(study, clip))
+        warn_of_overlap(study, np.where(estimand.divisors, fitted, 1))
+        return cls.fitted(estimand, fitted, clip_floors(study, clip))
 
     @classmethod
     def known(cls, estimand: Estimand, propensity: Array) -> "Weighting":
@@ -39,13 +38,11 @@ class Weighting:
         return cls(estimand, propensity, propensity, np.zeros(propensity.shape, dtype=bool))
 
     @classmethod
-    def fitted(cls, estimand: Estimand, fit: Fitted, floor: Array) -> "Weighting":
+    def fitted(cls, estimand: Estimand, propensity: Array, floor: Array) -> "Weighting":
         """Raise estimated probabilities to each arm's floor, where they are divided by."""
-        propensity = np.maximum(fit.values, 1e-12)
+        propensity = np.maximum(propensity, 1e-12)
         clipped = (propensity < floor) & estimand.divisors
-        return cls(
-            estimand, propensity, np.where(clipped, floor, propensity), clipped, fit.shortfall
-        )
+        return cls(estimand, propensity, np.where(clipped, floor, propensity), clipped)
 
     def inverse(self, cell: Cell) -> Array:
         """Return h(X) / π(X): the weight that each row would have, were it in the cell's arm."""
@@ -56,14 +53,6 @@ class Weighting:
     def weight(self, study: Study, cell: Cell) -> Array:
         """Return each row's weight in a cell's mean: 0 outside its arm."""
         return self.inverse(cell) * (study.treatment == cell.arm)
-
-    def underrated(self, cell: Cell) -> Array:
-        """Return the share by which each row's ``inverse`` is thought to be too large."""
-        shares = self.shortfall / self.divisor
-        if self.estimand.name == "ate":
-            return shares[:, cell.arm]
-        elasticity = self.estimand.tilt(cell, self.propensity)[1]
-        return shares[:, cell.arm] - np.einsum("ij,ij->i", elasticity, shares)
 
     def target(self, study: Study, cell: Cell) -> Array:
         """Return each row's weight in the target population."""

@@ -20,7 +20,6 @@ def doubly_robust_means(
     tilt: Array | None = None,
     tilt_score: Array | None = None,
     shortfall: Array | float = 0.0,
-    underrated: Array | float = 0.0,
 ) -> Linearized:
     """Estimate each cell's mean potential outcome by augmented inverse-probability weighting.
 
@@ -40,12 +39,11 @@ def doubly_robust_means(
         Rescale each cell's inverse-probability weights to the size of the target population.
     tilt, tilt_score : ndarray of shape (n,), optional
         h and h′.
-    shortfall, underrated : ndarray of shape (n, k), optional
-        What ``regression`` is thought to lack, and what ``probability`` is as a share of itself.
-        From these the means get their bias.
+    shortfall : ndarray of shape (n, k), optional
+        What ``regression`` is thought to lack, from which the means get their bias.
     """
     terms = doubly_robust_terms(y, member, probability, regression, tilt, tilt_score)
-    return combine_terms(average_terms(terms, weights, shortfall, underrated), normalize=normalize)
+    return combine_terms(average_terms(terms, weights, shortfall), normalize=normalize)
 
 
 def doubly_robust_terms(
@@ -65,15 +63,12 @@ def doubly_robust_terms(
     return [tilt_score[:, None], tilt_score[:, None] * regression, inverse, inverse * residual]
 
 
-def average_terms(
-    terms: list[Array], weights: Array, shortfall: Array | float, underrated: Array | float
-) -> list[Linearized]:
-    """Average :func:`doubly_robust_terms`, with the bias that the models' shortfalls give."""
-    size, _, inverse, correction = terms
+def average_terms(terms: list[Array], weights: Array, shortfall: Array | float) -> list[Linearized]:
+    """Average :func:`doubly_robust_terms`, with the bias that the regression's shortfall gives."""
+    size, _, inverse, _ = terms
     shifts: list[Array | None] = [None] * len(terms)
-    if np.any(shortfall) or np.any(underrated):
-        shifts[1] = np.broadcast_to(size * shortfall, inverse.shape)
-        shifts[3] = -inverse * shortfall - correction * underrated
+    if np.any(shortfall):
+        shifts[1], shifts[3] = size * shortfall, -inverse * shortfall
     return [Linearized.mean(t, weights, shift) for t, shift in zip(terms, shifts, strict=True)]
 
 

@@ -69,7 +69,7 @@ class ModifierFit:
 def select_modifiers(
     candidates: Candidates,
     total: Total,
-    imbalance: Array,
+    imbalance: float,
     *,
     penalty: float,
     condition: str,
@@ -85,7 +85,7 @@ def select_modifiers(
     regression = Regression.learn(total, 1, drop_collinear=True)
     covariance = estimate_covariance(regression, total, cov_type)
     scale = regression.scale[0]
-    bias = (imbalance[0] - regression.score[0] / scale * imbalance[1]) / scale
+    bias = imbalance / scale
     # The other columns are orthogonal to the constant, so their selection is untouched.
     regression.score[0] -= CORRECTION * bias
     covariance.matrix[0, 0] += bias**2

@@ -13,7 +13,7 @@ from skps.selective import Block, Total, sum_blocks
 from ._candidates import Candidates
 from ._residuals import combine_means, residuals_of
 
-Residuals = tuple[Array, Array]
+Residuals = tuple[Array, float]
 
 
 def _residuals(study: Study, units: Array, repeats: list[tuple[Trained, float]]) -> Residuals:
@@ -49,7 +49,7 @@ def _run_pass(
 
 def partition_totals(
     partitions: Partitions, repeats: object, candidates: Candidates
-) -> tuple[Candidates, Total, Array]:
+) -> tuple[Candidates, Total, float]:
     """Centre the candidates on all the rows, and return them with a pass and the imbalance.
 
     ``repeats`` stands for each repeat's trained models, which are on the workers.

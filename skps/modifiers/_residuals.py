@@ -37,32 +37,29 @@ def fit_models(fitter: CrossFitter, settings: dict[str, Any]) -> tuple[dict[str,
 
 
 def combine_means(study: Study, fits: Mapping[str, Fitted], slope: float) -> Array:
-    """Return E[Y | X] and E[T | X], and then the likely shortfall of each, as four rows."""
-    known, outcome = study.propensity, fits["outcome"]
-    fit = fits["treatment"] if known is None else Fitted(known, np.zeros(len(known)))
-    treatment, lack = (v.reshape(len(study), -1)[:, -1] for v in (fit.values, fit.shortfall))
+    """Return E[Y | X], E[T | X] and the first's likely shortfall, as three rows."""
+    chances = fits["treatment"].values if study.propensity is None else study.propensity
+    treatment, outcome = chances.reshape(len(study), -1)[:, -1], fits["outcome"]
     if study.continuous_treatment:
-        return np.stack([outcome.values + slope * treatment, treatment, outcome.shortfall, lack])
+        return np.stack([outcome.values + slope * treatment, treatment, outcome.shortfall])
     mean, shortfall = (a + treatment * (b - a) for a, b in (outcome.values.T, outcome.shortfall.T))
-    return np.stack([mean, treatment, shortfall, lack])
+    return np.stack([mean, treatment, shortfall])
 
 
-def residuals_of(study: Study, means: Array) -> tuple[Array, Array]:
+def residuals_of(study: Study, means: Array) -> tuple[Array, float]:
     """Return the outcome's and the treatment's residuals, as two rows, and their imbalance.
 
-    At a constant effect τ, the bias of Σ t·(r − τt) is about the first entry of the imbalance less
-    τ times the second: each model's shortfall against the other's residuals.
+    That is the weighted sum of the treatment's residual times the outcome's shortfall.
     """
     residuals = np.stack([study.y, study.treatment]) - means[:2]
-    products = means[2:] @ (residuals * study.weights).T
-    return residuals, np.array([products[0, 1] + products[1, 0], products[1, 1]])
+    return residuals, float(study.weights @ (residuals[1] * means[2]))
 
 
 def _cross_fit(
     key: str, study: Study, settings: dict[str, Any], seed: int, options: dict[str, Any]
 ) -> Array:
     """Return :func:`combine_means` out of fold. A cache knows the call by ``key`` alone."""
-    means = np.zeros((4, len(study)))
+    means = np.zeros((3, len(study)))
     for repeat in range(settings["n_repeats"]):
         fitter = CrossFitter(study, settings["cv"], spawn_seed(seed, repeat), **options)
         means += combine_means(study, *fit_models(fitter, settings))

@@ -206,7 +206,7 @@ class RLearner(EffectEstimator, NuisanceScore):
         )
         return Candidates.learn(study, self.modifiers, self.reference, self.interactions)
 
-    def _select(self, candidates: Candidates, total: Total, imbalance: Array) -> None:
+    def _select(self, candidates: Candidates, total: Total, imbalance: float) -> None:
         """Do everything that follows the nuisances, from sums over the rows."""
         self._model = select_modifiers(
             candidates,

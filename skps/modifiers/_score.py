@@ -22,7 +22,7 @@ def r_score(study: Study, effect: Array, memory: Any = None) -> float:
             f"The {len(study):,} rows to be scored have one treatment or one cluster only. "
             "Split with skps.StudyKFold, in fewer folds."
         )
-    outcome_mean, treatment_mean = conditional_means(study, _JUDGE, 0, memory=memory)[:2]
+    outcome_mean, treatment_mean, _ = conditional_means(study, _JUDGE, 0, memory=memory)
     root = np.sqrt(study.weights)
     outcome, treatment = root * (study.y - outcome_mean), root * (study.treatment - treatment_mean)
     constant = treatment @ outcome / (treatment @ treatment)

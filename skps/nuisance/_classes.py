@@ -12,8 +12,6 @@ from ._glm import class_probabilities, fit_multinomial
 from ._learners import LinearLearner, check_rows, warn_unless_converged
 from ._problem import Features, Problem
 
-_TINY = 1e-300
-
 
 @dataclass(frozen=True, eq=False)
 class ClassModel:
@@ -36,26 +34,13 @@ class ClassModel:
 
 @dataclass(frozen=True, eq=False)
 class OneAgainstRest:
-    """A model of each class's probability, rescaled to add up to one; or of the second of two."""
+    """A model of each class's probability, rescaled to add up to one."""
 
     models: tuple[Any, ...]
 
-    def _complete(self, values: list[Array], total: float) -> Array:
-        return np.stack([total - values[0], *values] if len(values) == 1 else values, axis=-1)
-
     def predict(self, features: Features, rows: Array) -> Array:
-        values = self._complete([model.predict(features, rows) for model in self.models], 1) + _TINY
+        values = np.stack([model.predict(features, rows) for model in self.models], axis=-1) + 1e-12
         return values / values.sum(axis=-1, keepdims=True)
-
-    def evaluate(self, design: Array) -> tuple[Array, Array]:
-        """As :meth:`Ensemble.evaluate`, where the models are ensembles."""
-        means, shortfalls = zip(*(model.evaluate(design) for model in self.models), strict=True)
-        values, shortfall = self._complete([*means], 1) + _TINY, self._complete([*shortfalls], 0)
-        if len(self.models) == 1:
-            return values, shortfall
-        total = values.sum(axis=-1, keepdims=True)
-        values /= total
-        return values, (shortfall - values * shortfall.sum(axis=-1, keepdims=True)) / total
 
 
 def fit_classes(problem: Problem, learner: Any, n_classes: int, fold: int) -> ClassModel:

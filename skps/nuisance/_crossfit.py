@@ -26,7 +26,7 @@ from ._nuisance import CellModels, Nuisance, cells_of
 from ._overlap import Propensity, check_predictability
 from ._problem import Features, Problem
 from ._scaling import Scaling
-from ._shortfall import OF_CLASSES, OF_MEANS
+from ._shortfall import unfound_in
 
 _UNSCALED = Scaling(0.0, 1.0, False)
 
@@ -84,9 +84,6 @@ class CrossFitter:
             getattr(self.study, target) if isinstance(target, str) else target, float
         )
         problem, learned, constants = self._pose(name, values, by)
-        # Known probabilities balance whatever the model misses, unless rows drop out in other ways.
-        if self.study.propensity is None or set(by) - {"treatment"} or np.isnan(values).any():
-            problem = replace(problem, unfound=OF_MEANS)
         if self.folds is None and not self.study.X.shape[1]:
             for place, cell in enumerate(np.flatnonzero(learned)):
                 rows = problem.rows(0, place)
@@ -98,6 +95,9 @@ class CrossFitter:
             if not (isinstance(learner, Learner) or scaling.binary):
                 internal = _UNSCALED
             problem = replace(problem, target=internal.forward(values), binary=scaling.binary)
+            # Known probabilities balance all that the model misses, unless rows drop out otherwise.
+            if self.study.propensity is None or set(by) - {"treatment"} or np.isnan(values).any():
+                problem = replace(problem, unfound=unfound_in(binary=scaling.binary))
             models = _fit_folds(learner, problem)
         cell_models = CellModels(models, internal, learned, constants)
         return self._finish(name, target, by, cell_models, scaling)
@@ -107,12 +107,9 @@ class CrossFitter:
         learner = self._learner(name, model)
         codes, n_classes = getattr(self.study, target), len(self.study.labels(target))
         problem, learned, constants = self._pose(name, codes.astype(float), by)
-        problem = replace(problem, unfound=OF_CLASSES)
         models: list[Any] = []
         if learned.any() and n_classes == 2:
-            models = [
-                OneAgainstRest((m,)) for m in _fit_folds(learner, replace(problem, binary=True))
-            ]
+            models = [_TwoClasses(m) for m in _fit_folds(learner, replace(problem, binary=True))]
         elif learned.any() and (isinstance(learner, LinearLearner) or is_classifier(learner)):
             models = problem.each_fold(fit_classes, learner, n_classes)
         elif learned.any():
@@ -130,9 +127,9 @@ class CrossFitter:
         if study.propensity is not None:
             resolve_learner("treatment_model", model)
             return Propensity(study.propensity, study.propensity, np.zeros(len(study), dtype=bool))
-        fit = self.classify("treatment_model", model, "treatment")
-        check_predictability(study, fit.values)
-        return Propensity.clip(study, fit.values, clip, fit.shortfall)
+        values = self.classify("treatment_model", model, "treatment").values
+        check_predictability(study, values)
+        return Propensity.clip(study, values, clip)
 
     def _learner(self, name: str, model: Any) -> Any:
         learner = resolve_learner(name, model)
@@ -193,6 +190,17 @@ class CrossFitter:
         if role:
             self.fitted[name] = nuisance
         return nuisance
+
+
+class _TwoClasses:
+    """A model of one probability, shown as both."""
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def predict(self, features: Features, rows: Array) -> Array:
+        chance = self.model.predict(features, rows)
+        return np.stack([1 - chance, chance], axis=-1)
 
 
 def _fit_folds(learner: Any, problem: Problem) -> list[Any]:

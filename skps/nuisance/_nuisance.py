@@ -7,7 +7,6 @@ import numpy as np
 
 from skps.inputs import Array, Standardizer, Study, parallel_map, row_blocks, thread_map
 
-from ._classes import OneAgainstRest
 from ._ensemble import BLOCK, Ensemble
 from ._learners import Average
 from ._problem import Features
@@ -22,10 +21,6 @@ def cells_of(study: Study, by: tuple[str, ...]) -> tuple[Array, tuple[int, ...]]
     return np.asarray(np.ravel_multi_index([getattr(study, role) for role in by], shape)), shape
 
 
-def _is_ensemble(model: Any) -> bool:
-    return isinstance(model.models[0] if isinstance(model, OneAgainstRest) else model, Ensemble)
-
-
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A conditional mean, or conditional class probabilities, within cells.
@@ -36,7 +31,7 @@ class Fitted:
         Out-of-fold predictions for every row in every cell, of shape (n, *levels of the cells),
         with a last axis for the classes if there are some. An empty cell holds NaN.
     shortfall : ndarray
-        A guess at what a tree learner's values lack, and otherwise zeros. Adding it to them would
+        A guess at what a tree learner's means lack, and otherwise zeros. Adding it to them would
         move an estimate by about its remaining bias.
     """
 
@@ -74,16 +69,16 @@ class CellModels:
         shortfall = np.broadcast_to(0.0, values.shape)
         tasks = [(np.flatnonzero(folds == k), k) for k in range(len(self.models))]
         tasks = [task for task in tasks if len(task[0])]
-        if tasks and _is_ensemble(self.models[0]):
-            shortfall, design = shortfall.copy(), features.compact
+        if tasks and isinstance(self.models[0], Ensemble):
+            shortfall = shortfall.copy()
 
             def fill(task: tuple[Array, int]) -> None:
-                mean, rest = self.models[task[1]].evaluate(design[task[0]])
+                mean, rest = self.models[task[1]].evaluate(features.compact[task[0]])
                 place = np.ix_(task[0], self.learned)
                 values[place] = self.scaling.backward(mean)
                 shortfall[place] = rest * self.scaling.scale
 
-            width = design.shape[1]
+            width = features.compact.shape[1]
             blocks = [(r[b], k) for r, k in tasks for b in row_blocks(len(r), width, BLOCK)]
             thread_map(fill, blocks, features.n_threads)
         else:

@@ -63,23 +63,17 @@ def warn_of_overlap(study: Study, fitted: Array) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Propensity:
-    """Each arm's probability, of shape (n, arms), after and before clipping.
-
-    ``underrated`` is the share by which each is thought to be too low.
-    """
+    """Each arm's probability, of shape (n, arms), after and before clipping."""
 
     values: Array
     unclipped: Array
     clipped: Array
-    underrated: Array | float = 0.0
 
     @classmethod
-    def clip(
-        cls, study: Study, fitted: Array, clip: float, shortfall: Array | float = 0.0
-    ) -> "Propensity":
+    def clip(cls, study: Study, fitted: Array, clip: float) -> "Propensity":
         """Warn if overlap is poor, and raise each probability to its floor."""
         warn_of_overlap(study, fitted)
         floor = clip_floors(study, clip)
         values = np.maximum(fitted, np.maximum(floor, 1e-12))
         values /= values.sum(axis=1, keepdims=True)
-        return cls(values, fitted, np.asarray((fitted < floor).any(axis=1)), shortfall / values)
+        return cls(values, fitted, np.asarray((fitted < floor).any(axis=1)))

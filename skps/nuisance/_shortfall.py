@@ -1,9 +1,9 @@
 """How much a tree learner has probably left unfound.
 
-A doubly robust estimate is biased by what both of its models miss. That is unknown, so what a
-model barely found stands in for what it barely missed, as the species seen once stand in for the
-unseen ones (Good, 1953): the coefficients that are near their threshold, and the trees, which come
-after everything that is clear. The other model's residuals then show how much such a part matters.
+A doubly robust estimate is biased by what its regression misses and its weights leave unbalanced.
+That is unknown, so what the model barely found stands in for what it barely missed, as the species
+seen once stand in for the unseen ones (Good, 1953): the coefficients that are near their threshold,
+and the trees, which come after everything that is clear.
 """
 
 from typing import NamedTuple
@@ -24,9 +24,10 @@ class Unfound(NamedTuple):
     trees: float = 0.0
 
 
-# Chosen for coverage against length over the tuning designs of the bias benchmark. The trees of a
-# discrete role stop much sooner than an outcome's, so more lies beyond them.
-OF_MEANS, OF_CLASSES = Unfound(1.2, 1.0, 0.25), Unfound(0.0, 0.7, 3.0)
+def unfound_in(*, binary: bool) -> Unfound:
+    """Return the multiples, chosen for coverage against length in the bias benchmark's designs."""
+    # The trees of a probability stop sooner, so more lies beyond them.
+    return Unfound(2.2, 1.3, 1.5 if binary else 0.75)
 
 
 def faint(coef: Array, z2: Array, threshold: float) -> Array:
