@@ -36,7 +36,7 @@ def fit(cls, data, **parameters):
 def growth():
     print("| estimator | rows | columns | seconds | peak MB | peak over X | speed on 2 cores |")
     print("| --- | --: | --: | --: | --: | --: | --: |")
-    for shape in ((10_000, 27), (100_000, 27), (1_000_000, 27), (50_000, 500)):
+    for shape in ((10_000, 27), (100_000, 27), (400_000, 27), (1_000_000, 27), (50_000, 500)):
         data = study(*shape)
         for cls in MAIN:
             with threadpool_limits(1):

@@ -26,7 +26,7 @@ from ._errors import (
 )
 from ._estimator import StudyEstimator
 from ._folds import StudyKFold, assign_folds, deal_folds
-from ._parallel import parallel_map, thread_map
+from ._parallel import count_threads, parallel_map, thread_map
 from ._parameters import check_alpha, check_number, check_option, draw_seed, spawn_seed
 from ._partitions import Partitions
 from ._read import read_study
@@ -69,6 +69,7 @@ __all__ = [
     "check_number",
     "check_option",
     "common_index",
+    "count_threads",
     "deal_folds",
     "draw_seed",
     "has_index",

@@ -11,6 +11,7 @@ from ._collinear import informative_columns, row_blocks
 from ._columns import Kind, Levels, as_numbers, kind_of
 from ._containers import POSITION, as_frame, check_expansion
 from ._errors import InputError, listing
+from ._parallel import count_threads, thread_map
 from ._types import Array
 
 _MANY_LEVELS = 20
@@ -90,15 +91,19 @@ def _check_is_category(what: str, values: pd.Series, levels: Levels) -> None:
         )
 
 
-def _as_they_are(frame: pd.DataFrame) -> Array | None:
+def _as_they_are(frame: pd.DataFrame, n_jobs: int | None = None) -> Array | None:
     """Copy a frame of plain, finite numbers, which need no encoding; for any other, return None."""
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in frame.dtypes):
         return None
     values, matrix = frame.to_numpy(float), np.empty(frame.shape, order="F")
-    # Turning rows into columns is several times faster in blocks that fit in the cache.
-    for rows in row_blocks(len(values), values.shape[1] * values.flags.c_contiguous, 50_000):
+
+    def copy(rows: slice) -> bool:
         matrix[rows] = values[rows]
-    return matrix if np.isfinite(matrix).all() else None
+        return bool(np.isfinite(values[rows]).all())
+
+    # Turning rows into columns is several times faster in blocks that fit in the cache.
+    blocks = row_blocks(len(values), values.shape[1], 200_000)
+    return matrix if all(thread_map(copy, blocks, count_threads(n_jobs, values.size))) else None
 
 
 @dataclass(frozen=True)
@@ -116,11 +121,14 @@ class Encoder:
 
     @classmethod
     def learn(
-        cls, frame: pd.DataFrame, reference: Mapping[Any, Any] | None = None
+        cls,
+        frame: pd.DataFrame,
+        reference: Mapping[Any, Any] | None = None,
+        n_jobs: int | None = None,
     ) -> tuple["Encoder", Array]:
         """Learn the encoding of a frame, and return it with the encoded frame."""
         reference = reference or {}
-        if (matrix := _as_they_are(frame)) is None:
+        if (matrix := _as_they_are(frame, n_jobs)) is None:
             columns = tuple(Column.learn(k, v, reference.get(k)) for k, v in frame.items())
         else:
             means = zip(frame.columns, matrix.mean(axis=0)[:, None], strict=True)

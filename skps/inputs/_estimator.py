@@ -77,8 +77,8 @@ class StudyEstimator(BaseEstimator):
             self._fit(self._learn_study(X, y, roles))
 
     def _learn_study(self, X: Any, y: Any, roles: dict[str, Any]) -> Study:
-        control = getattr(self, "control", None)
-        study = read_study(X, y, roles, self._needs, owner=type(self).__name__, control=control)
+        options = {name: getattr(self, name, None) for name in ("control", "n_jobs")}
+        study = read_study(X, y, roles, self._needs, owner=type(self).__name__, **options)
         self._adopt(study.schema)
         return study
 

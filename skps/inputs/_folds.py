@@ -49,7 +49,7 @@ def assign_folds(study: Study, cv: Any, seed: int) -> Array | None:
     if np.isscalar(cv):
         check_number("cv", cv, 2, integer=True)
         strata = [study.treatment, study.intermediate, study.observed]
-        strata += [study.y] if len(pd.unique(study.y)) <= 3 else []
+        strata += [study.y] if all(len(pd.unique(y)) <= 3 for y in (study.y[:100], study.y)) else []
         strata = [values for values in strata if len(values)]
         return deal_folds(len(study), int(cv), seed, strata, study.cluster)  # type: ignore[arg-type]
     return _folds_of_splitter(study, cv, seed)

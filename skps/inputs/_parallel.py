@@ -34,14 +34,19 @@ def parallel_map(
     return list(results)
 
 
+def count_threads(n_jobs: int | None, n_values: int) -> int:
+    """Return the threads to use on an array: one, if it is too small to gain from more."""
+    return min(effective_n_jobs(n_jobs), cpu_count()) if n_values > 500_000 else 1
+
+
 def thread_map(
-    function: Callable[[Any], Output], items: Iterable[Any], n_jobs: int | None
+    function: Callable[[Any], Output], items: Iterable[Any], n_threads: int
 ) -> list[Output]:
     """Apply a function on this process's threads, whatever the backend.
 
     This is for short steps that read or fill large arrays, which are not worth sending anywhere.
     """
-    if (n_threads := effective_n_jobs(n_jobs)) == 1:
+    if n_threads == 1:
         return list(map(function, items))
-    with ThreadPoolExecutor(min(n_threads, cpu_count())) as pool:
+    with ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, items))

@@ -34,6 +34,7 @@ def read_study(
     owner: str = "This estimator",
     control: Any = None,
     schema: Schema | None = None,
+    n_jobs: int | None = None,
 ) -> Study:
     """Validate and encode the data.
 
@@ -65,7 +66,7 @@ def read_study(
     learning = schema is None
     if schema is None:
         levels = _learn_levels(target, needs, control)
-        encoder, matrix = Encoder.learn(frame)
+        encoder, matrix = Encoder.learn(frame, n_jobs=n_jobs)
         schema = Schema(replace(encoder, owner=owner), levels)
     else:
         matrix = schema.encoder.transform(frame, unseen_as_gap=True)

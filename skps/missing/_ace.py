@@ -161,7 +161,6 @@ class MissingOutcomeACE(StatedAssumption, EffectEstimator):
             outcome,
             study.weights,
             shortfall=fitter.fitted["outcome_model"].shortfall,
-            underrated=propensity.underrated + fitter.fitted["response_model"].shortfall / response,
         )
         return means[1:] - means[0]
 

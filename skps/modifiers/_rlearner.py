@@ -177,7 +177,9 @@ class RLearner(EffectEstimator, NuisanceScore):
         _check_overlap(study, means[1])
         (outcome, treatment), imbalance = residuals_of(study, means)
         design = partial(candidates.design, matrix, treatment)
-        total = partial(sum_blocks, design, outcome, study.weights, study.cluster)
+        total = partial(
+            sum_blocks, design, outcome, study.weights, study.cluster, n_jobs=self.n_jobs
+        )
         self._select(candidates, total, imbalance)
 
     def _settings(self) -> dict[str, Any]:

@@ -58,5 +58,9 @@ class Bins:
             rows = np.searchsorted(self.rows, rows)
         part = self._dataset.subset([0])
         part.used_indices = rows.astype(np.int32)
-        part.construct().set_field("label", label).set_field("weight", weights)
+        part.construct().set_field("label", label)
+        if (
+            np.ptp(weights) or weights[0] != 1
+        ):  # Without weights, least squares takes a faster path.
+            part.set_field("weight", weights)
         return part if offset is None else part.set_field("init_score", offset)

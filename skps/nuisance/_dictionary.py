@@ -24,7 +24,7 @@ def threshold(term: Term, active: Array) -> float:
 class Dictionary:
     """Candidate terms, evaluated on the rows used to screen them: all, unless there are many."""
 
-    def __init__(self, design: Array, n_threads: int | None) -> None:
+    def __init__(self, design: Array, n_threads: int) -> None:
         n_rows, width = design.shape
         size = max(min(n_rows // 8, 600_000 // width), 300_000 // width, 5_000)
         self.rows = np.sort(np.random.default_rng(0).permutation(n_rows)[:size])

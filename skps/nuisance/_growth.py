@@ -5,8 +5,6 @@ number, chosen from the held-out rows of all the folds together.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 from skps.inputs import Array, SmallSampleWarning, row_blocks, thread_map, warn
 
 from ._ensemble import BLOCK, Ensemble, Part, sum_parts, tempered
-from ._problem import Chore, Problem
+from ._problem import Problem
 from ._start import Start, fit_starts
 
 Parts = Sequence[Sequence[Part]]
@@ -31,11 +29,13 @@ class Growth:
         The rows whose held-out loss chooses the scales: all, unless there are many.
     """
 
-    def __init__(self, problem: Problem, chores: Sequence[Chore] = ()) -> None:
+    def __init__(self, problem: Problem) -> None:
         self.problem, features = problem, problem.features
-        starts = fit_starts(problem, chores)
+        starts = fit_starts(problem)
         self.cells_differ = any(start.cells_differ for start in starts)
         features.activate(np.mean([start.active for start in starts], axis=0) > 0.3)
+        if features.active.any():
+            features.prepare(features.focused_bins)
         _warn_if_short_of_rows(problem, starts)
         self.models = [Ensemble(problem.binary, start.means, start.parts) for start in starts]
         self._learned = np.flatnonzero(problem.cells >= 0)
@@ -44,11 +44,10 @@ class Growth:
         self._held_out = problem.folds[self.judges], self.judges
         self.eta = np.array([start.means for start in starts]).take(problem.cells, axis=1)
         self._centers = self.eta[self._held_out]
-        focused = [features.focused_bins.build] if features.active.any() else []
-        self._advance([start.parts for start in starts], focused)
+        self._advance([start.parts for start in starts])
         self._calibrate()
 
-    def _advance(self, parts: Parts, chores: Sequence[Chore] = ()) -> None:
+    def _advance(self, parts: Parts) -> None:
         """Add each fold's new parts to its linear predictor at every row."""
         design, cells = self.problem.features.compact, self.problem.cells
 
@@ -60,8 +59,7 @@ class Growth:
                 eta[rows] += sum_parts(own, *block)
 
         blocks = row_blocks(len(self._learned), design.shape[1], BLOCK)
-        steps = [partial(advance, rows) for rows in blocks]
-        thread_map(call, [*chores, *steps], self.problem.features.n_threads)
+        thread_map(advance, blocks, self.problem.features.n_threads)
 
     def _at_judges(self, parts: Parts) -> Array:
         """Evaluate at each judge the parts of the fold that held it out."""

@@ -209,7 +209,8 @@ class ForestLearner(TreeLearner):
 
     def _grow(self, problem: Problem) -> Growth:
         n_rows = len(problem.target)
-        growth = Growth(problem, [problem.features.sample_bins.build])
+        problem.features.prepare(problem.features.sample_bins)
+        growth = Growth(problem)
         forest = self._tree_parameters(min(n_rows**0.5 / 5, 64)) | {"bagging_fraction": 0.5}
         add_forest(growth, self.n_estimators, forest)
         correction = self._tree_parameters(n_rows**0.25 * 0.75) | {
@@ -273,8 +274,9 @@ class BoostingLearner(TreeLearner):
         check_number("learning_rate", self.learning_rate, 1e-6, 1)
         parameters = self._tree_parameters(len(problem.target) ** 0.25 * 0.75)
         parameters |= {"learning_rate": self.learning_rate, "lambda_l2": 5}
-        explore = len(problem.target) >= 10_000
-        growth = Growth(problem, [problem.features.bins.build] * explore)
+        if explore := len(problem.target) >= 10_000:
+            problem.features.prepare(problem.features.bins)
+        growth = Growth(problem)
         add_boosting(growth, self.n_estimators, parameters, explore=explore)
         return growth
 

@@ -4,22 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from operator import call
+from threading import Thread
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
-from skps.inputs import Array, Standardizer, parallel_map, row_blocks, thread_map
+from skps.inputs import Array, Standardizer, count_threads, parallel_map, row_blocks, thread_map
 
 from ._bins import Bins
 from ._dictionary import Dictionary
 from ._shortfall import Unfound
 
 Output = TypeVar("Output")
-Chore = Callable[[], None]
 
 # Five folds then each train a forest on 50,000 rows.
 _SAMPLE = 62_500
-_FEW = 50_000
 
 
 class Features:
@@ -30,14 +29,14 @@ class Features:
     active
         The design's columns that have mattered to any target so far: the likely confounders.
     n_threads
-        The threads for work on blocks of rows: one, if the rows are too few to gain from more.
+        The threads for work on blocks of rows.
     """
 
     def __init__(
         self, X: Array, standardizer: Standardizer, raw: Any = None, n_jobs: int | None = None
     ) -> None:
         self.X, self.standardizer, self.raw = X, standardizer, raw
-        self.n_threads = n_jobs if X.size > 500_000 else 1
+        self.n_threads = count_threads(n_jobs, X.size)
         self.active = np.zeros(X.shape[1] + 1, dtype=bool)
 
     def activate(self, columns: Array) -> None:
@@ -45,6 +44,11 @@ class Features:
         if (columns & ~self.active).any():
             self.active = self.active | columns
             self.__dict__.pop("focused_bins", None)
+
+    def prepare(self, bins: Bins) -> None:
+        """Start binning in the background, where it fills the time that threads spend waiting."""
+        if self.n_threads > 1:
+            Thread(target=bins.build).start()
 
     @cached_property
     def design(self) -> Array:
@@ -64,16 +68,16 @@ class Features:
 
     @cached_property
     def bins(self) -> Bins:
-        """The covariates binned for LightGBM."""
-        return Bins(self.compact, 63 if len(self.X) < _FEW else 255)
+        """All the covariates, coarsely binned for LightGBM."""
+        return Bins(self.compact, 63)
 
     @cached_property
     def sample_bins(self) -> Bins:
-        """The same, coarsely, at no more rows than a forest needs."""
-        if len(self.X) < _FEW:
+        """The same, at no more rows than a forest needs."""
+        if len(self.X) <= _SAMPLE:
             return self.bins
         rows = np.sort(np.random.default_rng(1).permutation(len(self.X))[:_SAMPLE])
-        return Bins(self.compact, 63, rows=rows if len(rows) < len(self.X) else slice(None))
+        return Bins(self.compact, 63, rows=rows)
 
     @cached_property
     def focused_bins(self) -> Bins:
@@ -135,17 +139,11 @@ class Problem:
             mask &= (self.folds == fold) == held_out
         return np.flatnonzero(mask)
 
-    def each_fold(
-        self, function: Callable[..., Output], *arguments: Any, chores: Sequence[Chore] = ()
-    ) -> list[Output]:
-        """Call ``function(problem, *arguments, fold)`` for every fold.
+    def each_fold(self, function: Callable[..., Output], *arguments: Any) -> list[Output]:
+        """Call ``function(problem, *arguments, fold)`` for every fold."""
+        return self.run([partial(function, self, *arguments, k) for k in range(self.n_folds)])
 
-        ``chores`` prepare for later steps. They fill the time of workers that would wait.
-        """
-        tasks = [partial(function, self, *arguments, fold) for fold in range(self.n_folds)]
-        return self.run([*chores, *tasks])[len(chores) :]
-
-    def run(self, tasks: Sequence[Callable[[], Any]]) -> list[Any]:
+    def run(self, tasks: Sequence[Callable[[], Output]]) -> list[Output]:
         """Call each task, on the workers."""
         progress = f"Fitting {self.name}" if self.verbose else None
         return parallel_map(call, tasks, n_jobs=self.n_jobs, progress=progress)

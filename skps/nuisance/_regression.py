@@ -56,11 +56,11 @@ class Search:
         self, problem: Problem, rows: Array, offset: Array, gram: Array, terms: list[Term]
     ) -> None:
         self.dictionary, self.binary, self.rows = problem.features.dictionary, problem.binary, rows
-        self.base, self.y, self.eta = (
-            problem.features.compact[rows].astype(float),
-            problem.target[rows],
-            offset,
-        )
+        self.y, self.eta, design = problem.target[rows], offset, problem.features.compact
+        # By columns, which is how the terms read it.
+        self.base = np.empty((len(rows), design.shape[1]), order="F")
+        for some in row_blocks(len(rows), design.shape[1], _CACHE):
+            self.base[some] = design.take(rows[some], axis=0)
         scale = problem.weights[rows].mean()
         self.weights = problem.weights[rows] / scale
         self.cluster = None if problem.cluster is None else problem.cluster[rows]

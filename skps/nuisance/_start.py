@@ -1,6 +1,5 @@
 """The regressions that the trees start from: one for all the cells, then each cell's departure."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +10,7 @@ from skps.inputs import Array, thread_map
 
 from ._ensemble import Part
 from ._glm import weighted_gram
-from ._problem import Chore, Problem
+from ._problem import Problem
 from ._regression import Search
 
 _MAX_CELLS = 1_500_000
@@ -28,7 +27,7 @@ class Start:
     n_terms: int
 
 
-def fit_starts(problem: Problem, chores: Sequence[Chore]) -> list[Start]:
+def fit_starts(problem: Problem) -> list[Start]:
     """Fit every fold's start. The folds share the cross-products of their parts."""
     design = problem.features.compact
     n_rows, width = design.shape
@@ -41,7 +40,7 @@ def fit_starts(problem: Problem, chores: Sequence[Chore]) -> list[Start]:
     used[problem.features.dictionary.rows] = True
     task = partial(_held_out_grams, problem, used)
     grams = np.array(thread_map(task, range(problem.n_folds), problem.features.n_threads))
-    return problem.each_fold(_fit_start, used, grams.sum(axis=0) - grams, chores=chores)
+    return problem.each_fold(_fit_start, used, grams.sum(axis=0) - grams)
 
 
 def _held_out_grams(problem: Problem, used: Array, fold: int) -> list[Array]:

@@ -132,9 +132,10 @@ def _cut(run: _Pass, grown: list[tuple[str, list[float]]], unfound: float) -> li
 
 
 def _add_passes(growth: Growth, runs: list[_Pass], *, last: bool) -> None:
-    """Boost in every fold, for passes that share no rows and so need not wait for each other."""
+    """Boost in every fold, for passes that all start from the present model."""
     problem, folds = growth.problem, range(growth.problem.n_folds)
-    grown = problem.run([partial(_boost, problem, growth.eta, r, k) for r in runs for k in folds])
+    tasks = [partial(_boost, problem, growth.eta, run, fold) for run in runs for fold in folds]
+    grown = problem.run(tasks)
     for place, run in enumerate(runs):
         own = grown[place * len(folds) :][: len(folds)]
         if any(parts := _cut(run, own, problem.unfound.trees)):
@@ -144,7 +145,7 @@ def _add_passes(growth: Growth, runs: list[_Pass], *, last: bool) -> None:
 def add_boosting(
     growth: Growth, n_trees: int, parameters: dict[str, Any], *, explore: bool
 ) -> None:
-    """Boost on the columns that matter, on all of them if ``explore``, then within each cell.
+    """Boost on the columns that matter, then on all of them if ``explore`` and within each cell.
 
     An effect's bias is the product of what two nuisances both leave unfitted, whereas noise in one
     of them only widens the interval a little. So the trees that model confounders go on well past
@@ -152,14 +153,15 @@ def add_boosting(
     """
     problem, features = growth.problem, growth.problem.features
     stretch = 1.5 if problem.binary else 2.5
-    passes = []
+    everything = _Pass(features.bins, None, n_trees, 1, parameters)
+    first, rest = everything, []
     if features.active.any():
         focused = parameters | {"feature_fraction": 1}
-        passes.append(_Pass(features.focused_bins, None, n_trees, stretch, focused))
-    if explore or not passes:
-        passes.append(_Pass(features.bins, None, n_trees, 1, parameters))
-    cells = range(problem.n_cells if growth.cells_differ else 0)
-    for run in passes:
-        _add_passes(growth, [run], last=not cells and run is passes[-1])
-    if cells:
-        _add_passes(growth, [replace(passes[0], cell=c, stretch=1.5) for c in cells], last=True)
+        first = _Pass(features.focused_bins, None, n_trees, stretch, focused)
+        rest = [everything] * explore
+    # These look for different things in what the first leaves, so they can run at once.
+    if growth.cells_differ:
+        rest += [replace(first, cell=cell, stretch=1.5) for cell in range(problem.n_cells)]
+    _add_passes(growth, [first], last=not rest)
+    if rest:
+        _add_passes(growth, rest, last=True)

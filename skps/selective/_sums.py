@@ -5,14 +5,22 @@ clusters whole add up to that of all the rows, so the rows can be anywhere: a ``
 over them and returns the sum.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from skps.inputs import Array, Sums, add_sums, independent_columns, row_blocks
+from skps.inputs import (
+    Array,
+    Sums,
+    add_sums,
+    count_threads,
+    independent_columns,
+    row_blocks,
+    thread_map,
+)
 
 
 class Block(NamedTuple):
@@ -45,17 +53,26 @@ def sum_blocks(
     weights: Array,
     cluster: Array | None,
     function: Callable[[Block], Sums],
+    *,
+    n_jobs: int | None = None,
 ) -> Sums:
     """Run a pass over rows in memory. ``design`` builds a new matrix for some of the rows."""
     width = design(slice(0)).shape[1]
-    blocks: Iterable[tuple[Any, Array | None]]
+    blocks: list[tuple[Any, Array | None]]
     if cluster is None:
-        blocks = ((rows, None) for rows in row_blocks(len(y), width, 200_000))
+        blocks = [(rows, None) for rows in row_blocks(len(y), width, 200_000)]
     else:
-        blocks = _whole_clusters(cluster, width)
-    return add_sums(
-        function(Block(design(rows), y[rows], weights[rows], codes)) for rows, codes in blocks
-    )
+        blocks = list(_whole_clusters(cluster, width))
+
+    def run(block: tuple[Any, Array | None]) -> Sums:
+        rows, codes = block
+        return function(Block(design(rows), y[rows], weights[rows], codes))
+
+    # A few blocks at a time, since each one's sums may be large matrices.
+    n_threads = count_threads(n_jobs, len(y) * width)
+    step = 1 if n_threads == 1 else n_threads * (8 if width < 1_000 else 1)
+    waves = (blocks[start : start + step] for start in range(0, len(blocks), step))
+    return add_sums(sums for wave in waves for sums in thread_map(run, wave, n_threads))
 
 
 def _cross_products(block: Block) -> Sums:
