@@ -117,11 +117,35 @@ def run(name, peer_runs, seed):
     return [{"method": key, **dict(zip(names, row, strict=True))} for key, row in rows.items()]
 
 
+def run_others(n, seed):
+    """The other estimators, under the confounding of ``bumps``. Every effect here is 1."""
+    rng = np.random.default_rng([2, seed])
+    X, y, roles, _ = bumps(n, rng)
+    X, z, draw = X.drop(columns="group"), roles["treatment"], rng.random(n)
+    s = 1 * (draw < expit(0.5 * X["x0"].to_numpy() + 2.5 * z - 1.25))
+    gaps = np.where(rng.random(n) < expit(1 + 0.5 * X["x1"] + z), 0, np.nan)
+    fits = [
+        (skps.ComplierEffect(), y - z + s, s, "complier"),
+        (skps.TriplyRobustPrincipalEffect(), y, s, "complier"),
+        (skps.MediationEffect(), y, s, "direct_control"),
+        (skps.MissingOutcomeACE("mar"), y + gaps, None, "1 vs 0"),
+        (skps.MatchingACE(), y, None, "1 vs 0"),
+    ]
+    rows = []
+    for model, outcome, intermediate, label in fits:
+        model.set_params(random_state=seed).fit(X, outcome, treatment=z, intermediate=intermediate)
+        rows.append({"method": type(model).__name__, "truth": 1, **model.summary().loc[label]})
+    return rows
+
+
 def main():
     args = options(__doc__, 200)
-    for name in args.only or DESIGNS:
-        runs = args.runs // 4 if DESIGNS[name][1] > 2000 else args.runs
-        rows = repeat(partial(run, name, runs // 2), runs, args.jobs)
+    for name in args.only or [*DESIGNS, "others"]:
+        if name == "others":
+            rows = repeat(partial(run_others, 2000), args.runs, args.jobs)
+        else:
+            runs = args.runs // 4 if DESIGNS[name][1] > 2000 else args.runs
+            rows = repeat(partial(run, name, runs // 2), runs, args.jobs)
         squares = ((rows["estimate"] - rows["truth"]) ** 2).groupby(rows["method"]).mean()
         table = coverage(rows, "method").assign(rmse=(squares**0.5).round(3))
         print(f"\n{name}\n{table.to_string()}", flush=True)

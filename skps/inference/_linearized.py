@@ -40,19 +40,11 @@ class Linearized:
     __array_ufunc__ = None
 
     @classmethod
-    def mean(cls, scores: Array, weights: Array, shift: Array | None = None) -> "Linearized":
-        """Take the weighted mean of per-row scores, of shape (n,) or (n, k).
-
-        ``shift`` is what the scores would gain if their models made up their shortfall. It gives
-        the bias, and the scores are corrected by part of it.
-        """
+    def mean(cls, scores: Array, weights: Array) -> "Linearized":
+        """Take the weighted mean of per-row scores, of shape (n,) or (n, k)."""
         scores = np.asarray(scores, dtype=float).reshape(len(weights), -1)
-        total, bias = weights.sum(), 0.0
-        if shift is not None:
-            shift = shift.reshape(scores.shape)
-            scores, bias = scores + CORRECTION * shift, -(weights @ shift) / total
-        value = weights @ scores / total
-        return cls(value, scores - value, bias)
+        value = weights @ scores / weights.sum()
+        return cls(value, scores - value)
 
     @classmethod
     def stack(cls, parts: Sequence["Linearized"]) -> "Linearized":
@@ -72,6 +64,11 @@ class Linearized:
     def squared_bias(self) -> Array:
         """What the biases add to the covariance."""
         return np.outer(self.biases, self.biases)
+
+    def allow_for(self, shift: "Linearized") -> "Linearized":
+        """Correct and widen, given what these would gain if a model made up its shortfall."""
+        influence = self.influence + CORRECTION * shift.influence
+        return Linearized(self.value + CORRECTION * shift.value, influence, self.bias - shift.value)
 
     def wald(self, study: Study, *, log: bool = False) -> Wald:
         """Summarise by sums over rows. With ``log``, these are the logarithms of ratios."""

@@ -66,10 +66,11 @@ def doubly_robust_terms(
 def average_terms(terms: list[Array], weights: Array, shortfall: Array | float) -> list[Linearized]:
     """Average :func:`doubly_robust_terms`, with the bias that the regression's shortfall gives."""
     size, _, inverse, _ = terms
-    shifts: list[Array | None] = [None] * len(terms)
+    means = [Linearized.mean(term, weights) for term in terms]
     if np.any(shortfall):
-        shifts[1], shifts[3] = size * shortfall, -inverse * shortfall
-    return [Linearized.mean(t, weights, shift) for t, shift in zip(terms, shifts, strict=True)]
+        means[1] = means[1].allow_for(Linearized.mean(size * shortfall, weights))
+        means[3] = means[3].allow_for(Linearized.mean(-inverse * shortfall, weights))
+    return means
 
 
 def combine_terms(means: Sequence[Linearized], *, normalize: bool) -> Linearized:

@@ -153,9 +153,15 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
         study, arms = fitter.study, self._assignment(fitter)
         received, response, outcome = self._models(fitter)
         own = (np.arange(len(study)), study.treatment, study.intermediate)
-        residual = np.nan_to_num(study.y - outcome[own])
-        completed = outcome[own] + residual / self._clip_response(study, response[own])
-        itt = _effect(study, arms, completed, (received * outcome).sum(axis=-1))
+        inverse = study.observed / self._clip_response(study, response[own])
+
+        def effect(y: Array | float, model: Array) -> Linearized:
+            completed = model[own] + inverse * (y - model[own])
+            return _effect(study, arms, completed, (received * model).sum(axis=-1))
+
+        itt = effect(np.nan_to_num(study.y), outcome)
+        if (shortfall := fitter.fitted["outcome_model"].shortfall).any():
+            itt = itt.allow_for(effect(0, shortfall))
         return Linearized.stack([itt, _effect(study, arms, study.intermediate, received[..., 1])])
 
     def _fit_latent(self, study: Study) -> None:

@@ -29,11 +29,14 @@ class CellLaw:
         P(S = s | Z = z, X). Without an intermediate, k is 1.
     mean : ndarray of shape (n, 2, k)
         E[Y | Z = z, S = s, X]; the overall mean for an empty cell.
+    shortfall : ndarray or float
+        What ``mean`` is thought to lack.
     """
 
     arm: Array
     level: Array
     mean: Array
+    shortfall: Array | float = 0.0
 
     def inverse_arm(self, study: Study) -> Array:
         """Return 1{Z = z}/P(Z = z | X), of shape (n, 2)."""
@@ -138,10 +141,13 @@ class CellEstimator(NuisanceScore):
         for fitter in self._fitters(study):
             arm, level = self._assignment(fitter)
             mean = fitter.regress("outcome_model", self.outcome_model, "y", _within(study) + by)
-            means = _own(study, mean.values).reshape(len(study), -1, level.shape[2])
+            means, shortfall = (
+                _own(study, values).reshape(len(study), -1, level.shape[2])
+                for values in (mean.values, mean.shortfall)
+            )
             self._nuisances = fitter.fitted
             means = np.nan_to_num(means, nan=study.y.mean())
-            yield CellLaw(arm, level, np.broadcast_to(means, level.shape))
+            yield CellLaw(arm, level, np.broadcast_to(means, level.shape), shortfall)
 
     def _assignment(self, fitter: CrossFitter) -> tuple[Array, Array]:
         """Fit the chances of each arm, and of each level of the intermediate in each arm."""

@@ -174,8 +174,10 @@ class ComplierEffect(NuisanceScore, EffectEstimator):
                 "intermediate_model", self.intermediate_model, "intermediate", by
             )
             y, s = (
-                doubly_robust_means(values, member, propensity, model.values, study.weights)
-                for values, model in ((study.y, outcome), (study.intermediate, receipt))
+                doubly_robust_means(
+                    values, member, propensity, fit.values, study.weights, shortfall=fit.shortfall
+                )
+                for values, fit in ((study.y, outcome), (study.intermediate, receipt))
             )
             fits.append((y, s))
         self._nuisances = fitter.fitted

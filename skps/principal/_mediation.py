@@ -26,13 +26,19 @@ def nested_mean(study: Study, law: CellLaw, a: int, b: int, floor: Array) -> Lin
     """Estimate E Y(a, S(b)) by its efficient score, with each set of weights normalised."""
     rows, s, weights = np.arange(len(study)), study.intermediate, study.weights
     inverse = law.inverse_arm(study)
-    at_own = law.mean[rows, a, s]
-    averaged = (law.mean[:, a] * law.level[:, b]).sum(axis=1)
-    shift = 1 if a == b else law.level[rows, b, s] / np.maximum(law.level[rows, a, s], floor[a, s])
-    reach = np.column_stack([inverse[:, a] * shift, inverse[:, b]])
-    residuals = np.column_stack([study.y - at_own, at_own - averaged])
-    corrections = Linearized.mean(reach * residuals, weights) / Linearized.mean(reach, weights)
-    return Linearized.mean(averaged, weights) + corrections[0] + corrections[1]
+    tilt = 1 if a == b else law.level[rows, b, s] / np.maximum(law.level[rows, a, s], floor[a, s])
+    reach = np.column_stack([inverse[:, a] * tilt, inverse[:, b]])
+
+    def average(y: Array | float, mean: Array) -> Linearized:
+        at_own, averaged = mean[rows, a, s], np.einsum("ij,ij->i", mean[:, a], law.level[:, b])
+        residuals = np.column_stack([y - at_own, at_own - averaged])
+        return Linearized.mean(np.column_stack([averaged, reach * residuals]), weights)
+
+    means = average(study.y, law.mean)
+    if np.any(law.shortfall):
+        means = means.allow_for(average(0, np.broadcast_to(law.shortfall, law.mean.shape)))
+    corrections = means[1:] / Linearized.mean(reach, weights)
+    return means[0] + corrections[0] + corrections[1]
 
 
 class MediationEffect(CellEstimator, EffectEstimator):

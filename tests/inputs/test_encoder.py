@@ -114,3 +114,13 @@ def test_new_rows_are_matched_by_name():
         encoder.transform(frame.rename(columns={"age": "years"}))
     with pytest.raises(InputError, match="did not see, in 20 rows: 'q'"):
         encoder.transform(frame.replace({"a": "q"}))
+
+
+def test_plain_numbers_are_encoded_as_other_columns_are():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=50), "b": np.arange(50), "c": rng.random(50) < 0.5})
+    (plain, matrix), (other, expected) = Encoder.learn(frame), Encoder.learn(frame.convert_dtypes())
+    np.testing.assert_array_equal(matrix, expected)
+    assert not np.shares_memory(Encoder.learn(frame[["a"]])[1], frame["a"].to_numpy())
+    gapped = frame.assign(a=frame["a"].mask(frame["c"]))
+    np.testing.assert_allclose(plain.transform(gapped), other.transform(gapped))

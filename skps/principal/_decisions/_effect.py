@@ -180,14 +180,22 @@ class DecisionEffect(CellEstimator, EffectEstimator):
 
     def _robust(self, laws: list[CellLaw], groups: list[Array], rho: float = 0.0) -> list[Wald]:
         parts = [self._study if rows.all() else self._study.take(rows) for rows in groups]
-        repeats = [
-            [
-                Linearized.mean(scores[rows], part.weights).wald(part)
-                for rows, part in zip(groups, parts, strict=True)
+
+        def average(law: CellLaw) -> list[Linearized]:
+            scores = self._scores(law, rho)
+            return [
+                Linearized.mean(scores[r], p.weights) for r, p in zip(groups, parts, strict=True)
             ]
-            for scores in (self._scores(law, rho) for law in laws)
-        ]
-        return [pool_repeats(fits) for fits in zip(*repeats, strict=True)]
+
+        def summarise(law: CellLaw) -> list[Wald]:
+            means = average(law)
+            if np.any(law.shortfall):
+                bolder = np.clip(law.mean + law.shortfall, self._study.y.min(), self._study.y.max())
+                pairs = zip(means, average(replace(law, mean=bolder)), strict=True)
+                means = [mean.allow_for(other - mean) for mean, other in pairs]
+            return [mean.wald(part) for mean, part in zip(means, parts, strict=True)]
+
+        return [pool_repeats(fits) for fits in zip(*map(summarise, laws), strict=True)]
 
     def _estimate(self, groups: list[Array]) -> list[Wald]:
         if self._probit is None:

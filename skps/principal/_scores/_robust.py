@@ -1,7 +1,7 @@
 """The triply robust estimator of principal effects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,13 @@ from ._cells import Departure, Part, estimands
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Out-of-fold 1/π of the own arm (n,), p_z and ψ_z (2, n), and μ_zs (n, 2, 2)."""
+    """Out-of-fold 1/π of the own arm (n,), p_z and ψ_z (2, n), μ_zs and its shortfall (n, 2, 2)."""
 
     inverse: Array
     chances: Array
     psi: Array
     outcomes: Array
+    shortfall: Array
 
 
 def efficient_scores(
@@ -180,18 +181,26 @@ class TriplyRobustPrincipalEffect(PrincipalScoreEstimator):
         inverse = own_inverse(study, fitter.propensity(self.treatment_model, self.clip).values)
         by = ("treatment", "intermediate")
         scores = fitter.regress("intermediate_model", self.intermediate_model, by[1], by[:1])
-        outcomes = fitter.regress("outcome_model", self.outcome_model, "y", by).values
+        outcomes = fitter.regress("outcome_model", self.outcome_model, "y", by)
         self._nuisances = fitter.fitted
         self._score_models.append(scores)
         chances = scores.values.T
-        return Predictions(inverse, chances, intermediate_scores(study, inverse, chances), outcomes)
+        psi = intermediate_scores(study, inverse, chances)
+        return Predictions(inverse, chances, psi, outcomes.values, outcomes.shortfall)
 
     def _ratios(self, departures: Sequence[Departure]) -> list[Wald]:
         study = self._study
 
-        def summarise(fit: Predictions, departure: Departure) -> Wald:
+        def average(fit: Predictions, departure: Departure) -> Linearized:
             scores = efficient_scores(study, self._strata, fit, departure, self._cap)
-            return Linearized.mean(scores, study.weights).wald(study)
+            return Linearized.mean(scores, study.weights)
+
+        def summarise(fit: Predictions, departure: Departure) -> Wald:
+            means = average(fit, departure)
+            if fit.shortfall.any():
+                bolder = replace(fit, outcomes=fit.outcomes + fit.shortfall)
+                means = means.allow_for(average(bolder, departure) - means)
+            return means.wald(study)
 
         return [pool_repeats([summarise(fit, each) for fit in self._fits]) for each in departures]
 
