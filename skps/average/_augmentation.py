@@ -35,6 +35,11 @@ class Augmentation:
         outcome = fitter.regress("outcome_model", outcome_model, by=("treatment",))
         return cls(weighting, outcome.cell(), normalize)
 
+    def take(self, rows: Array) -> "Augmentation":
+        """Keep the rows at some positions, whose means need no others."""
+        outcome = Fitted(self.outcome.values.take(rows, axis=0), self.outcome.shortfall[rows])
+        return Augmentation(self.weighting.take(rows), outcome, self.normalize)
+
     def terms(self, study: Study, cell: Cell) -> list[Array]:
         """Return the per-row terms whose means make a cell's mean."""
         weight, target = (

@@ -82,7 +82,12 @@ def undo_centring(study: Study, mean: Linearized, weight: Array, subset: Array) 
     """Give back the degree of freedom that a subgroup's own mean takes from its residuals."""
     if subset.all():
         return mean
-    units = max(float(effective_size(weight * study.weights, study.cluster)), 2)
+    return restore_df(mean, effective_size(weight * study.weights, study.cluster))
+
+
+def restore_df(mean: Linearized, effective: Array) -> Linearized:
+    """Scale the variances by m / (m − 1), for means of effectively m units."""
+    units = np.maximum(effective, 2)
     return replace(mean, influence=mean.influence * np.sqrt(units / (units - 1)))
 
 
@@ -114,16 +119,17 @@ class ArmMeans:
 
     def wald(self, study: Study) -> Wald:
         """Return inference on the means."""
-        return _limit_df(self.means.wald(study), self._design_df(study)[0])
+        return limit_df(self.means.wald(study), self._design_df(study)[0])
 
     def contrasts(self, study: Study) -> Wald:
         """Return inference on the contrasts."""
         log = self.estimand.scale != "difference"
         wald = self.estimand.contrast(self.means).wald(study, log=log)
-        return _limit_df(wald, self._design_df(study)[1])
+        return limit_df(wald, self._design_df(study)[1])
 
 
-def _limit_df(wald: Wald, df: Array) -> Wald:
+def limit_df(wald: Wald, df: Array) -> Wald:
+    """Allow no more than the given degrees of freedom."""
     return replace(wald, df=np.minimum(wald.df, df))
 
 

@@ -44,6 +44,11 @@ class Weighting:
         clipped = (propensity < floor) & estimand.divisors
         return cls(estimand, propensity, np.where(clipped, floor, propensity), clipped)
 
+    def take(self, rows: Array) -> "Weighting":
+        """Keep the rows at some positions."""
+        parts = (self.propensity, self.divisor, self.clipped)
+        return Weighting(self.estimand, *(part.take(rows, axis=0) for part in parts))
+
     def inverse(self, cell: Cell) -> Array:
         """Return h(X) / π(X): the weight that each row would have, were it in the cell's arm."""
         if cell.arm == cell.focal:

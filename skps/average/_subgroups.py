@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from skps.inference import Linearized, Wald, pool_repeats
+from skps.inference import Linearized, Wald, grouped_covariance, pool_repeats
 from skps.inputs import Array, InputError, Levels, Study, check_alpha, check_complete
 
+from ._augmentation import Augmentation
 from ._balance import by_contrast
 from ._estimand import Estimand
-from ._means import Adjustment, ArmMeans
+from ._means import Adjustment, ArmMeans, design_df, effective_size, limit_df, restore_df
 
 _MAX_LEVELS = 60
 _MIN_ARM = 5
@@ -87,9 +88,9 @@ def _read_levels(study: Study, by: Any) -> tuple[pd.Index, Array]:
     return index, levels.encode("by", values)
 
 
-def _check_arms(study: Study, subset: Array) -> None:
+def _check_arms(study: Study) -> None:
     for arm, label in enumerate(study.labels("treatment")):
-        rows = subset & (study.treatment == arm)
+        rows = study.treatment == arm
         if (count := np.count_nonzero(rows)) < _MIN_ARM:
             raise InputError(f"Arm {label!r} has {count} rows, and needs {_MIN_ARM}.")
         if study.cluster is not None and np.ptp(study.cluster[rows]) == 0:
@@ -100,15 +101,39 @@ def _joint(
     study: Study, estimand: Estimand, adjustment: Adjustment, levels: pd.Index, codes: Array
 ) -> Wald:
     """Estimate every contrast at every level, with their joint covariance."""
-    parts, walds = [], []
-    for code, level in enumerate(levels):
+    order = np.argsort(codes.astype(np.int8), kind="stable")
+    members = np.split(order, np.bincount(codes).cumsum()[:-1])
+    bare, parts, dfs = replace(study, X=study.X[:, :0], raw=None), [], []
+    for code, (level, rows) in enumerate(zip(levels, members, strict=True)):
         try:
-            _check_arms(study, codes == code)
-            fit = ArmMeans.estimate(study, estimand, adjustment, codes == code)
-            parts.append(estimand.contrast(fit.means))
+            _check_arms(own := bare.take(rows))
+            if isinstance(adjustment, Augmentation):
+                fit = ArmMeans.estimate(own, estimand, adjustment.take(rows))
+                effective = effective_size(fit.weights, own.cluster)
+                means = restore_df(fit.means, effective)
+            else:
+                # Through the error of the models, every row bears on every level.
+                fit = ArmMeans.estimate(study, estimand, adjustment, codes == code)
+                means, effective = fit.means, effective_size(fit.weights, study.cluster)
+            parts.append(estimand.contrast(means))
         except InputError as error:
             raise InputError(f"At level {level!r} of by: {error} Or change the levels.") from None
-        walds.append(fit.contrasts(study))
-    joint = Linearized.stack(parts).wald(study, log=walds[0].log)
-    np.fill_diagonal(joint.covariance, np.concatenate([np.diag(w.covariance) for w in walds]))
-    return replace(joint, df=np.concatenate([w.df for w in walds]))
+        dfs.append(design_df(estimand, effective)[1])
+    if isinstance(adjustment, Augmentation):
+        joint = _join_separate(study, parts, members, codes)
+    else:
+        joint = Linearized.stack(parts).wald(study)
+    return limit_df(replace(joint, log=estimand.scale != "difference"), np.concatenate(dfs))
+
+
+def _join_separate(
+    study: Study, parts: list[Linearized], members: list[Array], codes: Array
+) -> Wald:
+    """Join estimates that each hold the influence of their own level's rows alone."""
+    influence = np.empty((len(study), len(parts[0].value)))
+    shares = np.bincount(codes, study.weights) / study.weights.sum()
+    for part, rows, share in zip(parts, members, shares, strict=True):
+        influence[rows] = part.influence / share
+    covariance, df = grouped_covariance(influence, codes, study.weights, study.cluster)
+    joint = Linearized.stack([replace(part, influence=part.influence[:0]) for part in parts])
+    return Wald(joint.value, covariance + joint.squared_bias, df)

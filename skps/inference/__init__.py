@@ -12,6 +12,7 @@ from ._scores import average_terms, combine_terms, doubly_robust_means, doubly_r
 from ._variance import (
     cluster_sums,
     covariance_from_sums,
+    grouped_covariance,
     influence_covariance,
     satterthwaite_df,
     variance_sums,
@@ -40,6 +41,7 @@ __all__ = [
     "doubly_robust_means",
     "doubly_robust_terms",
     "effective_size",
+    "grouped_covariance",
     "inequality_p_value",
     "influence_covariance",
     "invert_test",

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import csc_array, csr_array
 
 from skps.inputs import Array, Sums
 
@@ -42,11 +42,33 @@ def influence_covariance(
     return covariance_from_sums(variance_sums(influence, weights / weights.sum(), cluster))
 
 
+def grouped_covariance(
+    influence: Array, groups: Array, weights: Array, cluster: Array | None = None
+) -> tuple[Array, Array]:
+    """Do as :func:`influence_covariance`, for k estimates in each of several groups of rows.
+
+    ``influence`` is each row's on the estimates of its own group; it has none on the others.
+    """
+    unit_share = cluster_sums(share := weights / weights.sum(), cluster)
+    kept = _kept_by_centring(unit_share)
+    scale, k = share / (kept if cluster is None else kept[cluster]), influence.shape[1]
+    values, columns = influence * scale[:, None], groups[:, None] * k + np.arange(k)
+    by_row = csr_array((values.ravel(), columns.ravel(), np.arange(0, values.size + 1, k)))
+    totals: Any = cluster_sums(by_row, cluster)
+    outer, totals = (totals.T @ totals).toarray(), totals.tocsr()
+    fourth = np.bincount(totals.indices, (totals.data**2) ** 2, len(outer))
+    return outer, satterthwaite_df(np.diag(outer), fourth, int(np.count_nonzero(unit_share)))
+
+
+def _kept_by_centring(unit_share: Array) -> Array:
+    return np.sqrt(np.maximum(1 - unit_share, 1e-12))
+
+
 def variance_sums(influence: Array, share: Array, cluster: Array | None) -> Sums:
     """Reduce rows of whole clusters, given their shares of all the weight, to sums that add up."""
     unit_share = cluster_sums(share, cluster)
     totals = cluster_sums(influence * share[:, None], cluster)
-    totals /= np.sqrt(np.maximum(1 - unit_share, 1e-12))[:, None]
+    totals /= _kept_by_centring(unit_share)[:, None]
     outer = totals.T @ totals
     totals *= totals
     fourth = np.einsum("ij,ij->j", totals, totals)

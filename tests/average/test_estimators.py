@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -321,3 +322,19 @@ def test_few_events_for_each_coefficient_are_reported():
     data = make_confounded(400, random_state=0)
     with pytest.warns(skps.SmallSampleWarning, match=r"4 coefficients, and one arm only \d events"):
         skps.StandardizationACE().fit(data.X, np.arange(400) < 10, treatment=data.treatment)
+
+
+@pytest.mark.parametrize("estimand", ["ate", "att", "overlap"])
+@pytest.mark.parametrize("clustered", [False, True])
+def test_subgroups_on_their_own_rows_agree_with_masks_of_all_rows(estimand, clustered):
+    X, y, arm, _ = three_arms(900)
+    rng = np.random.default_rng(0)
+    roles = {"sample_weight": rng.uniform(0.5, 2, 900)}
+    roles["cluster"] = rng.integers(40, size=900) if clustered else None
+    model = skps.DoublyRobustACE(estimand=estimand, scale="ratio", cv=2, random_state=0)
+    model.fit(X, y + 30, treatment=arm, **roles)
+    by, (fit,) = pd.qcut(X["x0"], 3), model._adjustments
+    assert fit.outcome.shortfall.any()
+    table = model.subgroups(by)
+    model._adjustments = [SimpleNamespace(mean=fit.mean)]
+    pd.testing.assert_frame_equal(table, model.subgroups(by), rtol=1e-9, atol=0)
