@@ -41,7 +41,8 @@ class ArmRegression:
             slope = np.maximum(chance * (1 - chance), 1e-8)
         rows = np.flatnonzero(study.treatment == arm)
         weights = study.weights[rows] * emphasis[rows]
-        basis = study.design[rows] * np.sqrt(weights * slope[rows])[:, None]
+        basis = study.standardizer.design(study.X, rows)
+        basis *= np.sqrt(weights * slope[rows])[:, None]
         root = inverse_root(basis.T @ basis)
         to_pearson = np.sqrt(weights / slope[rows])
         residual = np.zeros(len(study))
@@ -59,13 +60,12 @@ class Standardization:
 
     def mean(self, study: Study, cell: Cell, subset: Array) -> CellMean:
         """Average one arm's predictions; the weights are those that the regression implies."""
-        logit, fit, design = self.logit, self.regressions[cell], study.design
+        logit, fit, standardizer = self.logit, self.regressions[cell], study.standardizer
         size = logit.target_mean(study, cell, subset)
         total = logit.target_mean(study, cell, subset * fit.fitted)
-        gradient = (
-            study.weights * logit.weighting.target(study, cell) * subset * fit.slope
-        ) @ design
-        weight = design @ (fit.root @ (gradient @ fit.root)) * fit.emphasis
+        slope = study.weights * logit.weighting.target(study, cell) * subset * fit.slope
+        gradient = standardizer.total(study.X, slope)
+        weight = standardizer.combine(study.X, fit.root @ (gradient @ fit.root)) * fit.emphasis
         total += Linearized(np.zeros(1), (weight * fit.residual)[:, None])
         return CellMean(total / size, weight)
 

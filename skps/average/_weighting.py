@@ -47,7 +47,8 @@ class Reweighting:
         mean = self.stacked_mean(study, cell, subset, study.y)
         weight = self.logit.weighting.weight(study, cell) * subset
         rows = np.flatnonzero(study.treatment == cell.arm)
-        basis = study.design[rows] if study.propensity is None else np.ones((len(rows), 1))
+        known = study.propensity is not None
+        basis = np.ones((len(rows), 1)) if known else study.standardizer.design(study.X, rows)
         root = np.sqrt(self.logit.weighting.inverse(cell) * study.weights)[rows]
         basis *= root[:, None]
         basis = basis @ inverse_root(basis.T @ basis)
@@ -69,9 +70,10 @@ class Reweighting:
         largest = (tilt / weighting.propensity[:, cell.arm])[subset].max()
         if largest < _EXTREME_WEIGHT * np.average(weight, weights=weights * (weight > 0)):
             return 0.0
-        design, rows = study.design, study.treatment == cell.arm
-        fit = fit_glm(design[rows], study.y[rows], weights[rows], family="gaussian")
-        fitted, target_mean = design @ fit.coef, self.logit.target_mean
+        standardizer, rows = study.standardizer, np.flatnonzero(study.treatment == cell.arm)
+        design = standardizer.design(study.X, rows)
+        fit = fit_glm(design, study.y[rows], weights[rows], family="gaussian")
+        fitted, target_mean = standardizer.combine(study.X, fit.coef), self.logit.target_mean
         wanted = target_mean(study, cell, subset * fitted) / target_mean(study, cell, subset)
         gap = (self.stacked_mean(study, cell, subset, fitted) - wanted).wald(study)
         unseen = max(gap.estimate[0] ** 2 - gap.covariance[0, 0], 0)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from ._collinear import row_blocks
 from ._columns import Levels
 from ._containers import POSITION, as_frame, as_series, common_index
 from ._encoder import Encoder
@@ -160,7 +161,7 @@ class Study:
 
     def take(self, rows: Array) -> "Study":
         """Keep some rows, given as positions or a mask."""
-        rows = np.arange(len(self))[rows]
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
         parts: dict[str, Any] = {"raw": take_rows(self.raw, rows)}
         for name in ("X", "y", "treatment", "rows", "intermediate", "auxiliary", "propensity"):
             values = getattr(self, name)
@@ -168,7 +169,8 @@ class Study:
         for name in ("cluster", "pair"):
             codes = getattr(self, name)
             parts[name] = None if codes is None else pd.factorize(codes[rows])[0]
-        return replace(self, weights=self.weights[rows] / self.weights[rows].mean(), **parts)
+        weights = self.weights[rows]
+        return replace(self, weights=weights / weights.mean(), **parts)
 
 
 @dataclass(frozen=True)
@@ -184,13 +186,35 @@ class Standardizer:
         scale = np.array([column.std() for column in X.T])
         return cls(X.mean(axis=0), np.where(scale > 0, scale, 1))
 
-    def design(self, X: Array) -> Array:
-        """Return a column of ones, then the standardized covariates."""
-        design = np.empty((len(X), X.shape[1] + 1))
-        design[:, 0] = 1
-        np.subtract(X, self.mean, out=design[:, 1:])
-        design[:, 1:] /= self.scale
+    def design(
+        self,
+        X: Array,
+        rows: Array | None = None,
+        *,
+        leading: Array | None = None,
+        order: Literal["C", "F"] = "C",
+    ) -> Array:
+        """Return a column of ones, or the ``leading`` columns, then the standardized covariates.
+
+        Given the positions ``rows``, it holds only those, and no other copy of them is made.
+        """
+        n_rows, start = len(X if rows is None else rows), 1 if leading is None else leading.shape[1]
+        design = np.empty((n_rows, start + X.shape[1]), order=order)
+        design[:, :start] = 1 if leading is None else leading
+        for block in row_blocks(n_rows, design.shape[1], 100_000):
+            centred = X[block if rows is None else rows[block]] - self.mean
+            design[block, start:] = np.divide(centred, self.scale, out=centred)
         return design
+
+    def combine(self, X: Array, coef: Array) -> Array:
+        """Return ``coef @ design.T``, without making the design."""
+        slopes = coef[..., 1:] / self.scale
+        return slopes @ X.T + (coef[..., 0] - slopes @ self.mean)[..., None]
+
+    def total(self, X: Array, weights: Array) -> Array:
+        """Return ``weights @ design``, without making the design."""
+        size = weights.sum(axis=-1, keepdims=True)
+        return np.concatenate([size, (weights @ X - size * self.mean) / self.scale], axis=-1)
 
 
 def take_rows(raw: Any, rows: Array) -> Any:

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from itertools import starmap
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
@@ -13,11 +12,11 @@ from ._selection import cached_blocks, chain_hessian, softmax
 from ._table import Table
 
 
-def _logits(table: Table, theta: Array, arm: int) -> Array:
+def _logits(table: Table, theta: Array, arm: int, rows: slice = slice(None)) -> Array:
     """The outcome's logits, (b, levels − 1, n), had every entry been in one arm."""
     width = table.design.shape[1]
     coef = theta[:, : (len(table.groups) - 1) * width].reshape(len(theta), -1, width)
-    return coef[..., arm, None] + coef[..., table.n_arms :] @ table.design[:, table.n_arms :].T
+    return coef[..., arm, None] + coef[..., table.n_arms :] @ table.design[rows, table.n_arms :].T
 
 
 def level_probabilities(table: Table, theta: Array) -> Array:
@@ -36,8 +35,11 @@ class Contrast:
 
     def by_entry(self, theta: Array) -> Array:
         """Return the conditional contrasts, of shape (b, n)."""
-        treated, control = (softmax(_logits(self.table, theta, j)) for j in (self.arm, 0))
-        return self.values @ (treated - control)
+        table, contrasts = self.table, np.empty((len(theta), len(self.table.arm)))
+        for rows in cached_blocks(table.design, len(theta)):
+            treated, control = (softmax(_logits(table, theta, j, rows)) for j in (self.arm, 0))
+            contrasts[:, rows] = self.values @ (treated - control)
+        return contrasts
 
     def __call__(self, theta: Array) -> Array:
         return self.by_entry(theta) @ self.table.shares
@@ -62,21 +64,27 @@ class Contrast:
         """Return the contrast, its gradient in the outcome's coefficients and a Hessian maker."""
         batch, free = len(theta), len(self.values) - 1
         coef = theta[:, : len(self.tilt)].reshape(batch * free, -1)
-        value, gradient, parts = np.zeros(batch), np.zeros(coef.shape), []
-        for rows in cached_blocks(self.table.design, 2 * batch * free):
-            design, weights = self._stack(rows)
+        blocks = cached_blocks(self.table.design, 2 * batch * free)
+
+        # All the blocks' terms would outweigh X, so only a small table's are kept for the Hessian.
+        @lru_cache(maxsize=1)
+        def terms(block: int) -> tuple[Array, Array, Array, Array]:
+            design, weights = self._stack(blocks[block])
             chance = softmax((coef @ design.T).reshape(batch, free, -1))
             mean = self.values @ chance
             slope = weights * chance[:, 1:] * (self.values[1:, None] - mean[:, None])
-            value += mean @ weights
+            return design, chance, slope, mean @ weights
+
+        def bend(block: int) -> Array:
+            design, chance, slope, _ = terms(block)
+            half = (np.eye(free)[..., None] / 2 - chance[:, None, 1:]) * slope[:, :, None]
+            return chain_hessian(design, half + half.swapaxes(1, 2))
+
+        value, gradient, places = np.zeros(batch), np.zeros(coef.shape), range(len(blocks))
+        for design, _, slope, part in map(terms, places):
+            value += part
             gradient += slope.reshape(len(coef), -1) @ design
-            parts.append((rows, chance[:, None, 1:], slope[:, :, None]))
-
-        def bend(rows: slice, chance: Array, slope: Array) -> Array:
-            half = (np.eye(free)[..., None] / 2 - chance) * slope
-            return chain_hessian(self._stack(rows)[0], half + half.swapaxes(1, 2))
-
-        return value, gradient.reshape(batch, -1), lambda: reduce(np.add, starmap(bend, parts))
+        return value, gradient.reshape(batch, -1), lambda: reduce(np.add, map(bend, places))
 
 
 @dataclass(frozen=True, eq=False)

@@ -90,7 +90,7 @@ def _minimize(expand: Callable[[Array], _Expansion], starts: Array) -> GLMFit:
 
 
 def _best_first(model: SelectionModel, theta: Array) -> Array:
-    return np.argsort(-model.log_likelihood(theta) @ model.table.shares, kind="stable")
+    return np.argsort(-(model.log_likelihood(theta) @ model.table.shares), kind="stable")
 
 
 def maximize(model: SelectionModel, starts: Array | None = None) -> GLMFit:

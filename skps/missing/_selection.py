@@ -1,7 +1,7 @@
 """The selection model: a multinomial logit for the outcome and a logit for response given it."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -27,11 +27,20 @@ def cached_blocks(design: Array, n_predictors: int) -> list[slice]:
     return list(row_blocks(len(design), n_predictors, 16_000))
 
 
+@cache
+def _distinct_pairs(size: int) -> tuple[Array, Array, Array]:
+    """The upper triangle of a symmetric matrix, and the place in it of every element."""
+    (i, j), places = np.triu_indices(size), np.empty((size, size), dtype=int)
+    places[i, j] = places[j, i] = np.arange(len(i))
+    return i, j, places
+
+
 def chain_hessian(design: Array, curvature: Array) -> Array:
     """Carry second derivatives in linear predictors, (b, L, L, n), over to their coefficients."""
     (batch, count, _, n_rows), width = curvature.shape, design.shape[1]
-    grams = weighted_gram(design, curvature.reshape(-1, n_rows))
-    blocks = grams.reshape(batch, count, count, width, width).swapaxes(2, 3)
+    i, j, places = _distinct_pairs(count)
+    grams = weighted_gram(design, curvature[:, i, j].reshape(-1, n_rows))
+    blocks = grams.reshape(batch, -1, width, width)[:, places].swapaxes(2, 3)
     return blocks.reshape(batch, count * width, count * width)
 
 
@@ -148,7 +157,8 @@ class SelectionModel:
             level, response, gap = self._probabilities(coef, rows)
             status = first[:, rows] * response + second[:, rows] * gap
             chance[:, rows] = np.einsum("bkn,bkn->bn", level, status)
-        return np.log(chance + 1e-300)
+        chance += 1e-300
+        return np.log(chance, out=chance)
 
     def _terms(self, coef: Array, rows: slice) -> tuple[Array, Array, Array]:
         """Log likelihoods, with their first and minus their second derivatives in the logits."""

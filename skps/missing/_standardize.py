@@ -9,6 +9,20 @@ from skps.inputs import Array, Standardizer, row_blocks
 _MISSED_ABOVE = 3
 
 
+class _Remainder:
+    """What an orthonormal basis leaves of the standardized covariates, made a part at a time."""
+
+    def __init__(self, X: Array, basis: Array) -> None:
+        self.X, self.basis, self.scaling = X, basis, Standardizer.learn(X)
+        self.slopes = self.scaling.total(X, basis.T)[:, 1:] / len(X)
+
+    def at(self, rows: slice, columns: Array | slice) -> Array:
+        values = self.X[rows, columns] - self.scaling.mean[columns]
+        values /= self.scaling.scale[columns]
+        values -= (self.slopes[:, columns].T @ self.basis[rows].T).T
+        return values
+
+
 def standardize_respondents(
     effects: Linearized, learned: Array, X: Array, weights: Array, folds: Array | None
 ) -> tuple[Linearized, Linearized]:
@@ -24,16 +38,13 @@ def standardize_respondents(
     those columns of ``X`` that the predictions miss.
     """
     scores, basis = effects.value + effects.influence, _orthonormal(learned)
-    rest = Standardizer.learn(X).design(X)[:, 1:]
-    slopes = basis.T @ rest / len(rest)
-    for rows in row_blocks(*rest.shape):
-        rest[rows] -= basis[rows] @ slopes
+    rest = _Remainder(X, basis)
     adjusted = np.empty((len(scores), 2))
     for fold in [None] if folds is None else np.unique(folds):
         test = slice(None) if folds is None else folds == fold
         train = weights if folds is None else weights * (folds != fold)
         train = train / train.sum()
-        terms = np.hstack([basis, rest[:, _missed(scores, basis, rest, train)]])
+        terms = np.hstack([basis, rest.at(slice(None), _missed(scores, basis, rest, train))])
         balance, regression, rate = _working_models(scores, _orthonormal(terms), train)
         total, size, share = scores.T
         corrected = balance * total - regression * (balance * size - rate * share)
@@ -42,15 +53,19 @@ def standardize_respondents(
     return means[0], means[1]
 
 
-def _missed(scores: Array, basis: Array, rest: Array, weights: Array) -> Array:
+def _missed(scores: Array, basis: Array, rest: _Remainder, weights: Array) -> Array:
     """Mark the columns of ``rest`` that predict what g or ω, fitted on ``basis``, leaves over."""
     balance, regression, rate = _working_models(scores, basis, weights)
     total, size, share = weights * scores.T
     residual = total - regression * size
     residual -= size * residual.sum() * _damped_inverse(size.sum(), size @ size)
     left = np.array([residual, balance * size - rate * share])
-    noise = sum(left[:, rows] ** 2 @ rest[rows] ** 2 for rows in row_blocks(*rest.shape))
-    return ((left @ rest) ** 2 > _MISSED_ABOVE**2 * noise + 1e-20).any(axis=0)
+    links, noise = np.zeros((2, len(left), rest.X.shape[1]))
+    for rows in row_blocks(len(rest.X), rest.X.shape[1], 100_000):
+        block = rest.at(rows, slice(None))
+        links += left[:, rows] @ block
+        noise += left[:, rows] ** 2 @ block**2
+    return np.asarray((links**2 > _MISSED_ABOVE**2 * noise + 1e-20).any(axis=0))
 
 
 def _orthonormal(terms: Array) -> Array:

@@ -57,7 +57,7 @@ class Table:
         )
         weights = _randomizing_weights(study)
         if study.X.shape[1]:
-            entry, covariates = np.arange(len(study)), standardizer.design(study.X)[:, 1:]
+            entry, covariates = np.arange(len(study)), study.X
         else:
             occupied = np.bincount(cell) > 0
             entry, cell = (np.cumsum(occupied) - 1)[cell], np.flatnonzero(occupied)
@@ -67,7 +67,7 @@ class Table:
         observed = code < n_outcomes
         return cls(
             n_arms=n_arms,
-            design=np.asfortranarray(np.hstack([np.eye(n_arms)[arm], covariates])),
+            design=standardizer.design(covariates, leading=np.eye(n_arms)[arm], order="F"),
             arm=arm,
             observed=observed,
             possible=(groups[:, None] == group) & ((own_code[:, None] == code) | ~observed),

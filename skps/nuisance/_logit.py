@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skps.inputs import Array, Study
+from skps.inputs import Array, Study, row_blocks
 
 from ._glm import weighted_gram
 
@@ -25,19 +25,20 @@ class LogitError:
         """Find the information at the fitted, unclipped probabilities, of shape (n, arms)."""
         chance = propensity[:, 1:].T
         unit = np.eye(len(chance))[..., None]
-        blocks = [
-            list(weighted_gram(study.design, study.weights * own * (unit[k] - chance)))
-            for k, own in enumerate(chance)
-        ]
+        information = np.zeros((len(chance) * (study.X.shape[1] + 1),) * 2)
+        for rows in row_blocks(*study.X.shape):
+            design, part = study.standardizer.design(study.X[rows]), chance[:, rows]
+            curvatures = study.weights[rows] * part[:, None] * (unit - part)
+            information += np.block([list(weighted_gram(design, own)) for own in curvatures])
         residual = (study.treatment[:, None] == np.arange(1, len(chance) + 1)) - chance.T
-        return cls(study, residual, np.linalg.pinv(np.block(blocks), rcond=1e-10, hermitian=True))
+        return cls(study, residual, np.linalg.pinv(information, rcond=1e-10, hermitian=True))
 
     def influence(self, slopes: Array) -> Array:
         """Return each row's influence, through the logit, on the weighted mean of some values.
 
         ``slopes``, shaped like ``residual``, are the values' derivatives in their rows' log odds.
         """
-        design = self.study.design
-        gradient = (slopes * self.study.weights[:, None]).T @ design
+        X, standardizer = self.study.X, self.study.standardizer
+        gradient = standardizer.total(X, slopes.T * self.study.weights)
         direction = (self.inverse_information @ gradient.ravel()).reshape(gradient.shape)
-        return np.einsum("ik,ik->i", design @ direction.T, self.residual)
+        return np.einsum("ki,ik->i", standardizer.combine(X, direction), self.residual)

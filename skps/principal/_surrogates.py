@@ -211,8 +211,8 @@ class SurrogateEvaluation(CellEstimator, EffectEstimator):
             check_number("margin", self.margin, 0, strict=True)
         estimator = self._copy_estimator()
         self.control = estimator.control
-        study = self._learn_study(X, y, roles)
-        if self.estimator is None and not len(study.auxiliary):
+        # The study is read again later, so that its copy of X is not held beside the estimator's.
+        if not len(self._learn_study(X, y, roles).auxiliary) and self.estimator is None:
             raise InputError(
                 "auxiliary is missing: by default the strata's effects are identified by three or "
                 "more trials. Give each row's trial as auxiliary=. For a single trial, choose "
@@ -220,7 +220,7 @@ class SurrogateEvaluation(CellEstimator, EffectEstimator):
                 "(monotonicity and principal ignorability given X)."
             )
         self.estimator_ = estimator.fit(X, y, **roles)
-        self._fit(study)
+        self._fit(self._learn_study(X, y, roles))
 
     def _copy_estimator(self) -> Any:
         if self.estimator is None:

@@ -60,11 +60,12 @@ class Analysis:
         if study.propensity is not None:
             # Known chances may vary with more than X, which the likelihood alone would not undo.
             weights = arms.mass * np.bincount(study.treatment, weights)[study.treatment]
-        likelihood = Likelihood.of(model, study, weights, study.design)
+        likelihood = Likelihood.of(model, study, weights, study.standardizer)
         if len(study) <= _SEARCH_ROWS * len(strata):
             modes = find_modes(likelihood, start, n_init, seed, n_jobs)
         else:
-            sample = Likelihood.of(model, study, weights * _thinning(study, seed), study.design)
+            thinned = weights * _thinning(study, seed)
+            sample = Likelihood.of(model, study, thinned, study.standardizer)
             rough = [mode.theta for mode in find_modes(sample, start, n_init, seed, n_jobs)]
             modes = rank_modes(
                 parallel_map(partial(climb, likelihood, damping=0.01), rough, n_jobs=n_jobs)

@@ -1,5 +1,7 @@
 """From the mixture's parameters to the strata's shares, mean outcomes and effects."""
 
+from functools import partial
+
 import numpy as np
 
 from skps.inference import Linearized
@@ -40,30 +42,30 @@ def linearize(likelihood: Likelihood, mode: Mode, study: Study) -> tuple[Lineari
     A row's influence runs through θ, by the inverse of the observed information, and through the
     distribution of the covariates that the estimands average over.
     """
-    model, design, share = likelihood.model, study.design, study.weights / len(study)
+    model, share, scaling = likelihood.model, study.weights / len(study), study.standardizer
+    combine, total = partial(scaling.combine, study.X), partial(scaling.total, study.X)
     strata, table = model.strata, model.table(mode.theta)
     k, affected = len(strata), strata.affected
-    chance = normalize(table[:k] @ design.T)[0]
+    chance = normalize(combine(table[:k]))[0]
     pairs = k + strata.components[affected]
-    means = model.mean(table[pairs] @ design.T)
+    means = model.mean(combine(table[pairs]))
     values = np.concatenate([chance, chance[affected] * (means[:, 1] - means[:, 0])])
     tables = np.zeros((len(values), *table.shape))
     for j, stratum in enumerate([*range(k), *affected]):
-        tables[j, :k] = (((np.arange(k) == stratum)[:, None] - chance) * values[j] * share) @ design
+        tables[j, :k] = total(((np.arange(k) == stratum)[:, None] - chance) * (values[j] * share))
     slopes = means * (1 - means) if model.binary else 1.0
-    outcome = (slopes * (chance[affected] * share)[:, None]) @ design
+    outcome = total(slopes * (chance[affected] * share)[:, None])
     tables[k + np.arange(len(affected))[:, None], pairs] = outcome * np.array([[-1], [1]])
     gradients = np.array([model.gather(entry) for entry in tables])
 
-    def derive(parts: Linearized) -> Linearized:
-        totals = parts[k:] * model.unit
-        everyone = Linearized(totals.value.sum(keepdims=True), totals.influence.sum(1)[:, None])
-        return Linearized.stack([parts[:k], totals / parts[affected], everyone])
-
-    parts = Linearized.mean(values.T, study.weights)
-    scores = likelihood.directional_scores(mode.theta, gradients @ mode.covariance)
-    # The delta method that carries the rows' influence carries the gradients too.
-    return (
-        derive(Linearized(parts.value, parts.influence + scores / share[:, None])),
-        derive(Linearized(parts.value, gradients.T)).influence.T,
-    )
+    # The delta method turns the influence of an identity matrix into the Jacobian.
+    parts = Linearized(values @ share, np.eye(len(values)))
+    totals = parts[k:] * model.unit
+    everyone = Linearized(totals.value.sum(keepdims=True), totals.influence.sum(1)[:, None])
+    derived = Linearized.stack([parts[:k], totals / parts[affected], everyone])
+    influence = likelihood.directional_scores(mode.theta, gradients @ mode.covariance)
+    influence /= share[:, None]
+    influence += values.T
+    influence -= parts.value
+    jacobian = derived.influence
+    return Linearized(derived.value, influence @ jacobian), jacobian.T @ gradients

@@ -329,7 +329,6 @@ class StrataMixture(EffectEstimator, NuisanceScore):
     def _score(self, study: Study) -> float:
         """The mean log likelihood of the intermediate and the standardized outcome."""
         check_rows(self._model.strata, study)
-        design = self._arms.study.standardizer.design(study.X)
-        likelihood = Likelihood.of(self._model, study, study.weights, design)
+        likelihood = Likelihood.of(self._model, study, study.weights, self._arms.study.standardizer)
         theta = self._thetas.mean(axis=0)
         return float(likelihood.value(theta) - self._model.log_prior(theta)) / len(study)

@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from skps.inputs import Array, Study
+from skps.inputs import Array, Standardizer, Study
 from skps.nuisance import weighted_gram
 
 from ._declaration import cell_codes
@@ -153,7 +153,9 @@ class Likelihood:
     blocks: Sequence[Block]
 
     @classmethod
-    def of(cls, model: Model, study: Study, weights: Array, design: Array) -> "Likelihood":
+    def of(
+        cls, model: Model, study: Study, weights: Array, standardizer: Standardizer
+    ) -> "Likelihood":
         """Sort the rows of a study into blocks. Those of weight zero are left out."""
         strata, cells = model.strata, cell_codes(study)
         y = (study.y - model.shift) / model.unit
@@ -165,7 +167,7 @@ class Likelihood:
             spreads = means[:0] if model.binary else means + model.n_components
             own = np.flatnonzero((cells == cell) & (weights > 0))
             for rows in np.array_split(own, len(own) // _BLOCK_ROWS + 1):
-                data = (np.ascontiguousarray(design[rows].T), y[rows], weights[rows])
+                data = (standardizer.design(study.X, rows, order="F").T, y[rows], weights[rows])
                 blocks.append(Block(int(cell), rows, *data, members, means, spreads))
         return cls(model, blocks)
 

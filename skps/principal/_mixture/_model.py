@@ -121,7 +121,8 @@ def specify(
         shift, unit = mean, float(np.sqrt(np.average((y - mean) ** 2, weights=weights)))
         intercept, spread = (center - shift) / unit, prior.outcome * (prior.scale or unit) / unit
         dummies = cells[:, None] == np.arange(len(strata.defined))
-        design, target = np.hstack([dummies, study.design[seen, 1:]]), (y - shift) / unit
+        design = study.standardizer.design(study.X, np.flatnonzero(seen), leading=dummies)
+        target = (y - shift) / unit
         coef = fit_glm(design, target, weights, family="gaussian", penalty=1e-3).coef
         pooled = np.sqrt(np.average((target - design @ coef) ** 2, weights=weights))
         if pooled < 1e-4:

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 from scipy.special import chdtrc
 
 from skps.inference import Linearized, doubly_robust_means, variance_sums
-from skps.inputs import Array, NotIdentifiedError, Study, Sums, listing
+from skps.inputs import Array, NotIdentifiedError, Study, Sums, listing, row_blocks
 from skps.nuisance import CrossFitter, weighted_gram
 from skps.selective import Block, sum_blocks
 
@@ -70,9 +70,10 @@ def _left_out_fit(X: Array, values: Array, weights: Array) -> Array:
     mean = weights @ values / weights.sum()
     X -= weights @ X / weights.sum()
     values = values - mean
-    spread = X @ np.linalg.inv(weighted_gram(X, weights[None])[0] + np.eye(X.shape[1]))
-    leverage = weights * np.einsum("ij,ij->i", spread, X)
-    return mean + (spread @ ((weights * values) @ X) - leverage * values) / (1 - leverage)
+    inverse = np.linalg.inv(weighted_gram(X, weights[None])[0] + np.eye(X.shape[1]))
+    lengths = [np.einsum("ij,ij->i", X[rows] @ inverse, X[rows]) for rows in row_blocks(*X.shape)]
+    leverage, slopes = weights * np.concatenate(lengths), inverse @ ((weights * values) @ X)
+    return mean + (X @ slopes - leverage * values) / (1 - leverage)
 
 
 def _looks_confounded(study: Study) -> bool:
@@ -105,7 +106,8 @@ def _follows_a_product(study: Study) -> bool:
     residual = weights * (study.treatment - np.average(study.treatment, weights=weights))
     pairs = np.triu_indices(X.shape[1], 1)
     scores = weighted_gram(X, residual[None])[0][pairs]
-    variances = np.maximum(weighted_gram(X**2, residual[None] ** 2)[0][pairs], 1e-12)
+    X *= X
+    variances = np.maximum(weighted_gram(X, residual[None] ** 2)[0][pairs], 1e-12)
     return bool((chdtrc(1, scores**2 / variances) * len(scores) < 1e-4).any())
 
 

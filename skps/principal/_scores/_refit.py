@@ -26,18 +26,17 @@ _RESAMPLE_TOLERANCE = 1e-6
 class Logits:
     """A logit in each cell, or a constant where the target has one value."""
 
-    def __init__(self, design: Array, target: Array, cells: list[Array]) -> None:
-        self.design = design
-        self.cells = [Cell(design, target, member) for member in cells]
+    def __init__(self, study: Study, cells: list[Cell]) -> None:
+        self.X, self.standardizer, self.cells = study.X, study.standardizer, cells
 
     @property
     def size(self) -> int:
         """The number of coefficients."""
-        return len(self.cells) * self.design.shape[1]
+        return len(self.cells) * (self.X.shape[1] + 1)
 
     def fit(self, weights: Array, start: Array, tolerance: float) -> GLMFit:
         """Fit every cell for each row of ``weights``."""
-        coef = np.zeros((len(weights), len(self.cells), self.design.shape[1]))
+        coef = np.zeros((len(weights), len(self.cells), self.X.shape[1] + 1))
         converged = np.ones(len(weights), dtype=bool)
         for k, first in enumerate(start.reshape(len(self.cells), -1)):
             cell = self.cells[k]
@@ -54,7 +53,7 @@ class Logits:
         by_cell = coef.reshape(len(coef), len(self.cells), -1).swapaxes(0, 1)
         # This is several times as fast as SciPy's expit.
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(np.ascontiguousarray(-by_cell) @ self.design[rows].T))
+            return 1 / (1 + np.exp(self.standardizer.combine(self.X[rows], -by_cell)))
 
 
 class BatchRefit:
@@ -111,9 +110,10 @@ class LearnerRefit:
 
 
 def fit_joint(
-    study: Study, design: Array, strata: Strata, separate: Nuisance, folds: Array | None
+    study: Study, strata: Strata, separate: Nuisance, folds: Array | None
 ) -> tuple[Nuisance, BatchRefit]:
     """Put the joint model in the place of the arms' separate ones."""
+    design = study.standardizer.design(study.X, order="F")
     model = JointModel(design, study.treatment, study.intermediate, strata.high)
     refit = BatchRefit(model, study.weights, folds)
     if not refit.original.converged.all():

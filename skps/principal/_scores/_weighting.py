@@ -17,7 +17,7 @@ from .._strata import DIRECTIONS, Strata, cell_counts, intermediate_scores, is_t
 from ._base import PrincipalScoreEstimator
 from ._cells import Departure, estimands
 from ._refit import BatchRefit, Bootstrap, LearnerRefit, Logits, fit_each, fit_joint
-from ._weights import Resamples, Weighting, split_cells
+from ._weights import Resamples, SortedDesign, Weighting
 
 
 class PrincipalScoreWeighting(PrincipalScoreEstimator):
@@ -128,11 +128,11 @@ class PrincipalScoreWeighting(PrincipalScoreEstimator):
         rise = study.weights @ (psi[1] - psi[0])
         self._strata = strata = Strata.learn(study, self.monotonicity, rise, truncated)
         strata.check_scores(study, scores.values.T, psi, folds is not None)
-        design = np.asfortranarray(study.design)
+        design = SortedDesign(study)
 
         # With two strata the joint model is the logit in the one arm that shows them.
         if self.scores == "joint" and len(strata.kinds) == 3:
-            scores, joint = fit_joint(study, design, strata, scores, folds)
+            scores, joint = fit_joint(study, strata, scores, folds)
             psi = intermediate_scores(study, inverse, scores.values.T)
             refits: list[Any] = [joint]
         else:
@@ -143,7 +143,7 @@ class PrincipalScoreWeighting(PrincipalScoreEstimator):
         self._score_models = [scores]
 
         options = Weighting(self.normalize, self.adjust, self.clip > 0)
-        cells, chances = split_cells(study, design), scores.values.T[:, None]
+        cells, chances = design.split(study.y, 4), scores.values.T[:, None]
         sample = Resamples(
             study, cells, strata, options, study.weights[None], inverse[None], chances
         )
@@ -193,13 +193,14 @@ class PrincipalScoreWeighting(PrincipalScoreEstimator):
         scores = fitter.regress("intermediate_model", model, "intermediate", ("treatment",))
         return scores, fitter.folds
 
-    def _refit(self, design: Array, folds: Array | None, role: str, by: tuple[str, ...]) -> Any:
+    def _refit(
+        self, design: SortedDesign, folds: Array | None, role: str, by: tuple[str, ...]
+    ) -> Any:
         study, name = self._study, f"{role}_model"
         model = getattr(self, name)
         if study.X.shape[1] and not is_linear(name, model):
             return LearnerRefit(study, folds, self._seed, name, model, role, by)
-        cells = [study.treatment == z for z in (0, 1)] if by else [np.ones(len(study), dtype=bool)]
-        logits = Logits(design, getattr(study, role).astype(float), cells)
+        logits = Logits(study, design.split(getattr(study, role).astype(float), 2 if by else 1))
         return BatchRefit(logits, study.weights, folds)
 
     def _ratios(self, departures: Sequence[Departure]) -> list[Wald]:

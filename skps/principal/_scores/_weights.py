@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise, starmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,24 +19,30 @@ def _divide(numerator: Array, denominator: Array) -> Array:
     return numerator / np.where(denominator == 0, np.nan, denominator)
 
 
-class Cell:
-    """Some rows with their target and design, gathered once for all the resamples."""
+class Cell(NamedTuple):
+    """Some rows with their design and target, gathered once for all the resamples."""
 
-    def __init__(self, design: Array, target: Array, member: Array) -> None:
-        self._whole, self.rows = design, np.flatnonzero(member)
-        self.target = target[self.rows]
-
-    @cached_property
-    def design(self) -> Array:
-        """The members' rows, held by column: products with a narrow design are then faster."""
-        whole = self._whole
-        return whole if len(self.rows) == len(whole) else whole.T.take(self.rows, axis=1).T
+    rows: Array
+    design: Array
+    target: Array
 
 
-def split_cells(study: Study, design: Array) -> list[list[Cell]]:
-    """Split the outcomes by arm and then by level of the intermediate."""
-    codes = 2 * study.treatment + study.intermediate
-    return [[Cell(design, study.y, codes == 2 * z + s) for s in (0, 1)] for z in (0, 1)]
+class SortedDesign:
+    """The design sorted by arm and then by intermediate, so that each cell or arm is a view.
+
+    It is held by column: products with a narrow design are then faster.
+    """
+
+    def __init__(self, study: Study) -> None:
+        codes = 2 * study.treatment + study.intermediate
+        self._order = np.argsort(codes, kind="stable")
+        self._edges = np.r_[0, np.bincount(codes, minlength=4).cumsum()]
+        self._design = study.standardizer.design(study.X, self._order, order="F")
+
+    def split(self, target: Array, n_parts: int) -> list[Cell]:
+        """Return all the rows as 1 part, the 2 arms, or the 4 cells of arm by intermediate."""
+        parts = starmap(slice, pairwise(self._edges[:: 4 // n_parts]))
+        return [Cell(self._order[p], self._design[p], target[self._order[p]]) for p in parts]
 
 
 @dataclass(frozen=True)
@@ -54,7 +62,7 @@ class Resamples:
     """
 
     study: Study
-    cells: list[list[Cell]]
+    cells: list[Cell]
     strata: Strata
     options: Weighting
     weights: Array
@@ -93,7 +101,7 @@ class Resamples:
 
     def side(self, kind: str, arm: int, departure: Departure) -> tuple[Cell, Array, Array]:
         """Return a stratum's cell in an arm, its weights as shares, and its tilted outcomes."""
-        cell = self.cells[arm][self.strata.level(kind, arm)]
+        cell = self.cells[2 * arm + self.strata.level(kind, arm)]
         chances = self.chances.take(cell.rows, axis=-1)
         part = Part.of(self.strata, kind, arm, chances, departure, self.options.cap)
         weights = self._arm_weights.take(cell.rows, axis=-1) * part.fraction
