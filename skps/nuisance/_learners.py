@@ -1,6 +1,7 @@
 """The built-in learners behind ``"linear"``, ``"forest"`` and ``"boosting"``."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,8 @@ from ._growth import Growth
 from ._problem import Features, FoldModel, Problem
 from ._scaling import Scaling
 from ._trees import add_boosting, add_forest
+
+_BATCHED_CELLS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +84,7 @@ class LinearModel:
     family: Family
 
     def predict(self, features: Features, rows: Array) -> Array:
-        return inverse_link((features.design @ self.coef)[rows], self.family)
+        return inverse_link((features.design @ self.coef).take(rows, axis=0), self.family)
 
 
 def check_rows(name: str, n_rows: int, n_coefficients: int) -> None:
@@ -99,18 +102,37 @@ def warn_unless_converged(name: str, converged: Any) -> None:
         warn(f"The fit of {name} did not converge. Use fewer covariates.", ConvergenceWarning)
 
 
-def _fit_linear(problem: Problem, fold: int) -> LinearModel:
-    design = problem.features.design
-    family: Family = "logit" if problem.binary else "gaussian"
-    columns = []
+def _fit_linear(problem: Problem, family: Family, folds: Array) -> Array:
+    """Fit some folds as one batch, and return coefficients of shape (folds, columns, cells)."""
+    design, columns = problem.features.design, []
     for cell in range(problem.n_cells):
-        rows = problem.rows(fold, cell)
-        check_rows(problem.name, len(rows), design.shape[1])
-        part = design if len(rows) == len(design) else design[rows]
-        fit = fit_glm(part, problem.target[rows], problem.weights[rows], family=family)
+        training = np.array([problem.cells == cell] * len(folds))
+        if problem.folds is not None:
+            training &= problem.folds != folds[:, None]
+        for own in training:
+            check_rows(problem.name, np.count_nonzero(own), design.shape[1])
+        rows = np.flatnonzero(training.any(axis=0))
+        part = design if len(rows) == len(design) else design.take(rows, axis=0)
+        target, weights = problem.target[rows], problem.weights[rows] * training.take(rows, axis=1)
+        start = _rough_logit(part, target, weights) if family == "logit" else None
+        fit = fit_glm(part, target, weights, family=family, start=start)
         warn_unless_converged(problem.name, fit.converged)
         columns.append(fit.coef)
-    return LinearModel(np.column_stack(columns), family)
+        del part  # So that two cells' copies of X are never held together.
+    return np.stack(columns, axis=-1)
+
+
+def _rough_logit(design: Array, target: Array, weights: Array) -> Array | None:
+    """Fit a sample of many rows, which saves about two of Newton's passes over them all.
+
+    Another fold's fit would be closer, but where the training rows leave a coefficient free it
+    would carry in the held-out rows. The ridge keeps a rare level from separating the sample.
+    """
+    step = len(design) // max(200 * design.shape[1], 5_000)
+    if step < 8:
+        return None
+    sample = np.ascontiguousarray(design[::step]), target[::step], weights[:, ::step]
+    return fit_glm(*sample, penalty=10.0, tolerance=1e-4).coef
 
 
 class LinearLearner(Learner):
@@ -124,7 +146,12 @@ class LinearLearner(Learner):
     """
 
     def _fit_folds(self, problem: Problem) -> list[FoldModel]:
-        return list(problem.each_fold(_fit_linear))
+        family: Family = "logit" if problem.binary else "gaussian"
+        # Small fits are mostly the cost of the calls, which a batch of all the folds shares.
+        n_batches = 1 if problem.features.design.size < _BATCHED_CELLS else problem.n_folds
+        batches = np.arange(problem.n_folds).reshape(n_batches, -1)
+        fits = problem.run([partial(_fit_linear, problem, family, folds) for folds in batches])
+        return [LinearModel(coef, family) for batch in fits for coef in batch]
 
 
 class TreeLearner(Learner):
