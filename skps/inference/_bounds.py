@@ -31,6 +31,11 @@ class Bounds:
     limits: tuple[Any, Any] = (-np.inf, np.inf)
 
     @property
+    def estimates(self) -> tuple[Array, Array]:
+        """The bounds to report, which by default are those that the interval is built on."""
+        return self.lower, self.upper
+
+    @property
     def _width(self) -> Array:
         """The distance between the bounds, in the larger of their standard errors."""
         error = np.maximum(self.lower_error, self.upper_error)
@@ -71,7 +76,8 @@ class Bounds:
 
     def bounds(self) -> pd.DataFrame:
         """Return the estimated bounds."""
-        return pd.DataFrame({"lower": self.lower, "upper": self.upper}, index=self.names)
+        lower, upper = self.estimates
+        return pd.DataFrame({"lower": lower, "upper": upper}, index=self.names)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the confidence limits."""
@@ -80,12 +86,14 @@ class Bounds:
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the bounds, their errors, the confidence limits and the p-value for zero."""
+        (low, high), (lower, upper) = self.estimates, self.interval(alpha)
         columns = {
-            "lower_bound": self.lower,
-            "upper_bound": self.upper,
+            "lower_bound": low,
+            "upper_bound": high,
             "lower_std_error": self.lower_error,
             "upper_std_error": self.upper_error,
-            **{str(name): limit.to_numpy() for name, limit in self.conf_int(alpha).items()},
+            "lower": lower,
+            "upper": upper,
             "p_value": self.p_value(),
         }
         return pd.DataFrame(columns, index=self.names)

@@ -42,10 +42,16 @@ class Result:
 
     def summary(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the whole table."""
-        table = self.conf_int(alpha)
-        table.insert(0, "std_error", self.inference.std_error)
-        table.insert(0, "estimate", self.inference.estimate)
-        return table.assign(p_value=self.inference.p_value, **self.extra)
+        check_alpha(alpha)
+        lower, upper = self.inference.interval(alpha)
+        columns = {
+            "estimate": self.inference.estimate,
+            "std_error": self.inference.std_error,
+            "lower": lower,
+            "upper": upper,
+            "p_value": self.inference.p_value,
+        }
+        return pd.DataFrame({**columns, **self.extra}, index=self.names)
 
 
 def refuse_rows(estimator: StudyEstimator, X: Any) -> None:

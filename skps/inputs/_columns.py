@@ -54,7 +54,7 @@ def as_numbers(what: str, values: pd.Series) -> Array:
 
 def check_complete(what: str, values: pd.Series, remedy: str = "") -> None:
     """Refuse a variable with gaps."""
-    if count := int(values.isna().sum()):
+    if count := np.count_nonzero(pd.isna(values.array)):
         raise InputError(
             f"{what} is missing (NaN) in {count:,} of {len(values):,} rows. "
             + (remedy or "Fill them in or drop those rows.")
@@ -85,7 +85,8 @@ class Levels:
         """Collect the observed levels, in the category's order or else sorted."""
         categorical = isinstance(values.dtype, pd.CategoricalDtype)
         seen = values.cat.remove_unused_categories().cat.categories if categorical else None
-        distinct = values.dropna().unique() if seen is None else seen
+        distinct = values.unique() if seen is None else seen
+        distinct = distinct[~pd.isna(distinct)]
         labels = list(dict.fromkeys(_tidy(label) for label in distinct))
         if categorical and values.cat.ordered:
             return cls(tuple(labels), True)

@@ -69,12 +69,20 @@ def as_frame(X: Any) -> pd.DataFrame:
             "X must be a table with one row for each unit. Reshape your data with "
             "X.reshape(-1, 1) if it is one covariate, or X.reshape(1, -1) if it is one row."
         )
+    if isinstance(X, np.ndarray):
+        return pd.DataFrame(
+            X, pd.RangeIndex(len(X), name=POSITION), _unnamed(X.shape[1]), copy=False
+        )
     frame = pd.DataFrame(X, copy=False)
     if isinstance(X, Mapping):
         return frame if any(has_index(v) for v in X.values()) else frame.rename_axis(POSITION)
     if isinstance(frame.columns, pd.RangeIndex):
-        frame.columns = pd.Index([f"x{j}" for j in frame.columns], name=POSITION)
+        frame.columns = _unnamed(frame.shape[1])
     return frame.rename_axis(POSITION)
+
+
+def _unnamed(n_columns: int) -> pd.Index:
+    return pd.Index([f"x{j}" for j in range(n_columns)], name=POSITION)
 
 
 def _without_repeats(frame: pd.DataFrame) -> pd.DataFrame:
@@ -93,6 +101,8 @@ def as_series(name: str, values: Any) -> pd.Series:
     check_in_memory(name, values)
     if hasattr(values, "to_pandas"):
         values = _from_arrow(values)
+    elif type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biuf":
+        return pd.Series(values, pd.RangeIndex(len(values), name=POSITION), name=0, copy=True)
     elif not isinstance(values, pd.Series | pd.DataFrame):
         if not (pd.api.types.is_list_like(values) or hasattr(values, "__array__")):
             raise InputError(
@@ -108,7 +118,7 @@ def as_series(name: str, values: Any) -> pd.Series:
                 f"{name} has {values.shape[1]} columns ({listing(values.columns)}). Give one."
             )
         values = values.iloc[:, 0]
-    return values.infer_objects()
+    return values.infer_objects() if values.dtype == object else values
 
 
 def has_index(data: Any) -> bool:

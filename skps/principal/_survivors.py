@@ -43,13 +43,11 @@ _LEAST_SURVIVORS = 40
 class _DebiasedBounds(Bounds):
     """Limits start from bounds corrected for bias; those shown are the sample's ``sharp`` ones."""
 
-    sharp: Array | None = None
+    sharp: Any = None
 
-    def bounds(self) -> pd.DataFrame:
-        return pd.DataFrame([self.sharp], self.names, ["lower", "upper"])
-
-    def summary(self, alpha: float = 0.05) -> pd.DataFrame:
-        return super().summary(alpha).assign(**self.bounds().add_suffix("_bound"))
+    @property
+    def estimates(self) -> tuple[Array, Array]:
+        return self.sharp[:1], self.sharp[1:]
 
 
 class SurvivorBounds(NuisanceScore, BoundsEstimator):
