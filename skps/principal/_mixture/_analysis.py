@@ -87,7 +87,7 @@ class Analysis:
     def estimands(self, thetas: Array, weights: Array | None = None) -> Array:
         """Return the shares and then the effects, for each of a batch of parameters."""
         weights = self.study.weights[None] if weights is None else weights
-        return np.hstack(shares_and_effects(self.model, thetas, self.study.design, weights))
+        return np.hstack(shares_and_effects(self.model, thetas, self.study, weights))
 
     @cached_property
     def flatness(self) -> Array:
@@ -134,12 +134,12 @@ class Analysis:
         The covariates' distribution is uncertain too, and is drawn by the Bayesian bootstrap.
         """
         sampler = Chain(self.likelihood, self.modes, *chain)
-        thetas, design = sampler.run(n_warmup, n_draws), self.study.design
-        design = design if design.shape[1] > 1 else design[:1]
+        thetas = sampler.run(n_warmup, n_draws)
+        n_rows = len(self.study) if self.study.X.shape[1] else 1
         values = []
-        for part in row_blocks(n_draws, len(design), 200_000):
-            weights = sampler.rng.standard_exponential((len(thetas[part]), len(design)))
-            values.append(np.hstack(shares_and_effects(self.model, thetas[part], design, weights)))
+        for part in row_blocks(n_draws, n_rows, 200_000):
+            weights = sampler.rng.standard_exponential((len(thetas[part]), n_rows))
+            values.append(self.estimands(thetas[part], weights))
         return thetas, np.concatenate(values)
 
     def comparison(self) -> pd.DataFrame:

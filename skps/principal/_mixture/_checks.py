@@ -43,13 +43,13 @@ def shape_p_values(likelihood: Likelihood, mode: Mode, study: Study) -> dict[str
     tested = {name: rows for name, rows in groups.items() if seen[rows].sum() >= _FEWEST_ROWS}
     if not tested:
         return {}
-    polynomials = legvander(2 * np.nan_to_num(quantiles) - 1, 4)[:, 3:]
+    polynomials = legvander(2 * np.nan_to_num(quantiles) - 1, 4)[:, 3:].copy()
     moments = np.hstack([polynomials * rows[:, None] for rows in tested.values()])
     pull = likelihood.model.prior_gradient(mode.theta)
     slopes = [likelihood.reweighted(m).value_and_gradient(mode.theta)[1] - pull for m in moments.T]
-    explained = likelihood.directional_scores(mode.theta, np.array(slopes) @ mode.covariance)
-    rest = moments - explained / study.weights[:, None]
-    p_values = Linearized.mean(rest, study.weights).wald(study).p_value
+    directions = np.array(slopes) @ mode.covariance
+    moments -= likelihood.directional_scores(mode.theta, directions) / study.weights[:, None]
+    p_values = Linearized.mean(moments, study.weights).wald(study).p_value
     adjusted = np.minimum(p_values.reshape(-1, 2).min(axis=1) * len(p_values), 1)
     return {
         f"{tested[name].sum():,} rows {name}": p for name, p in zip(tested, adjusted, strict=True)

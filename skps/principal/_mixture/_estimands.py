@@ -13,24 +13,25 @@ from ._model import Model
 
 
 def shares_and_effects(
-    model: Model, theta: Array, design: Array, weights: Array
+    model: Model, theta: Array, study: Study, weights: Array
 ) -> tuple[Array, Array]:
     """Average P(stratum | X), and the effect given the stratum and X, over the rows.
 
-    ``theta`` is a batch of shape (b, p), and ``weights`` has shape (b, n).
+    ``theta`` is a batch of shape (b, p), and ``weights``, of shape (b, n), are those of the
+    study's first n rows.
     """
-    strata, table = model.strata, model.table(theta)
+    strata, table, X = model.strata, model.table(theta), study.X[: weights.shape[1]]
     pairs = len(strata) + strata.components[strata.affected]
     sizes, totals = np.zeros((len(theta), len(strata))), np.zeros((len(theta), len(pairs)))
-    for rows in row_blocks(len(design), len(theta) * len(strata), 100_000):
-        part = design[rows]
-        mass = normalize(table[:, : len(strata)] @ part.T)[0] * weights[:, None, rows]
+    for rows in row_blocks(weights.shape[1], len(theta) * len(strata), 100_000):
+        combine = partial(study.standardizer.combine, X[rows])
+        mass = normalize(combine(table[:, : len(strata)]))[0] * weights[:, None, rows]
         sizes += mass.sum(axis=-1)
         control, treated = table[:, pairs[:, 0]], table[:, pairs[:, 1]]
         if model.binary:
-            change = model.mean(treated @ part.T) - model.mean(control @ part.T)
+            change = model.mean(combine(treated)) - model.mean(combine(control))
         else:
-            change = (treated - control) @ part.T
+            change = combine(treated - control)
         totals += np.einsum("bkn,bkn->bk", mass[:, strata.affected], change)
     effects = model.unit * totals / np.maximum(sizes[:, strata.affected], 1e-300)
     return sizes / sizes.sum(axis=1, keepdims=True), effects
