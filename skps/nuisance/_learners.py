@@ -110,7 +110,7 @@ def _fit_linear(problem: Problem, family: Family, folds: Array) -> Array:
         if problem.folds is not None:
             training &= problem.folds != folds[:, None]
         for own in training:
-            check_rows(problem.name, np.count_nonzero(own), design.shape[1])
+            check_rows(problem.name, int(np.count_nonzero(own)), design.shape[1])
         rows = np.flatnonzero(training.any(axis=0))
         part = design if len(rows) == len(design) else design.take(rows, axis=0)
         target, weights = problem.target[rows], problem.weights[rows] * training.take(rows, axis=1)
