@@ -72,9 +72,22 @@ def bumps(n, rng):
     return draw_study(X, expit(0.8 * index), rng.choice([0.7, 1.5]) * base, 1, rng)
 
 
+def diffuse(n, rng):
+    """Thirty weak linear confounders that all push the same way."""
+    X = rng.normal(size=(n, 30))
+    index = X.sum(axis=1) / np.sqrt(30)
+    return draw_study(X, expit(index), 0.7 * index, 1, rng)
+
+
+def trial(n, rng):
+    """No confounding, but the estimators are not told, and the outcome is hard to learn."""
+    X, _, _, means = crowded(n, rng)
+    return draw_study(X.to_numpy()[:, :-1], np.full(n, 0.5), 2 * means["base"].to_numpy(), 1, rng)
+
+
 DESIGNS = {
     f"{design.__name__}-{n}": (design, n)
-    for design in (crowded, kinked, transformed, bumps, clinic, ridges)
+    for design in (crowded, kinked, transformed, bumps, clinic, ridges, diffuse, trial)
     for n in (200, 2000)
 } | {"clinic-10000": (clinic, 10_000), "bumps-10000": (bumps, 10_000)}
 

@@ -60,7 +60,7 @@ class DoublyRobustACE(AverageEffect):
     bias_ : Series
         For each difference in means, the bias that a tree learner of y is guessed to leave. Half of
         it has been taken off the estimate, and its square added to the variance. It is 0 with other
-        models or a known ``propensity``.
+        models, ``cv=None`` or a known ``propensity``.
     propensity_ : DataFrame of shape (n, arms)
         Each arm's probability, before clipping.
     treatment_, weights_ : Series

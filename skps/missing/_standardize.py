@@ -1,6 +1,7 @@
 """Latent ignorability given covariates: from the compliers who respond to all compliers."""
 
 import numpy as np
+from scipy.special import chdtri
 
 from skps.inference import Linearized
 from skps.inputs import Array, Standardizer, row_blocks
@@ -54,7 +55,10 @@ def standardize_respondents(
 
 
 def _missed(scores: Array, basis: Array, rest: _Remainder, weights: Array) -> Array:
-    """Mark the columns of ``rest`` that predict what g or ω, fitted on ``basis``, leaves over."""
+    """Mark the columns of ``rest`` that predict what g or ω, fitted on ``basis``, leaves over.
+
+    All are marked if together they do, since what is missed may be spread thinly over them.
+    """
     balance, regression, rate = _working_models(scores, basis, weights)
     total, size, share = weights * scores.T
     residual = total - regression * size
@@ -65,7 +69,8 @@ def _missed(scores: Array, basis: Array, rest: _Remainder, weights: Array) -> Ar
         block = rest.at(rows, slice(None))
         links += left[:, rows] @ block
         noise += left[:, rows] ** 2 @ block**2
-    return np.asarray((links**2 > _MISSED_ABOVE**2 * noise + 1e-20).any(axis=0))
+    z2 = links**2 / (noise + 1e-20)
+    return (z2 > _MISSED_ABOVE**2).any(axis=0) | (z2.sum(axis=1).max() > chdtri(z2.shape[1], 0.05))
 
 
 def _orthonormal(terms: Array) -> Array:

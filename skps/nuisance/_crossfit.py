@@ -26,7 +26,7 @@ from ._nuisance import CellModels, Nuisance, cells_of
 from ._overlap import Propensity, check_predictability
 from ._problem import Features, Problem
 from ._scaling import Scaling
-from ._shortfall import unfound_in
+from ._shortfall import credence, unfound_in
 
 _UNSCALED = Scaling(0.0, 1.0, False)
 
@@ -100,7 +100,7 @@ class CrossFitter:
                 problem = replace(problem, unfound=unfound_in(binary=scaling.binary))
             models = _fit_folds(learner, problem)
         cell_models = CellModels(models, internal, learned, constants)
-        return self._finish(name, target, by, cell_models, scaling)
+        return self._finish(name, target, by, cell_models, scaling, problem.cells if by else None)
 
     def classify(self, name: str, model: Any, target: str, by: tuple[str, ...] = ()) -> Nuisance:
         """Estimate the probability of each level of a discrete role, on a last axis."""
@@ -178,11 +178,15 @@ class CrossFitter:
         by: tuple[str, ...],
         models: CellModels,
         scaling: Scaling | None,
+        cells: Array | None = None,
     ) -> Nuisance:
         n_rows, features = len(self.study), self.features
         folds = np.zeros(n_rows, dtype=int) if self.folds is None else self.folds
         shape = *cells_of(self.study, by)[1], *models.constants.shape[1:]
         fit = models.out_of_fold(features, folds, shape, self.n_jobs)
+        if fit.shortfall.any():
+            models = replace(models, credence=credence(self.study, fit.values, cells))
+            fit.shortfall[:] *= models.credence
         role = target if isinstance(target, str) else None
         nuisance = Nuisance(
             fit.values, fit.shortfall, role, by, models, scaling, features.standardizer

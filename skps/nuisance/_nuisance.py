@@ -46,12 +46,16 @@ class Fitted:
 
 @dataclass(frozen=True, eq=False)
 class CellModels:
-    """The folds' models, and the constants that stand in for cells with nothing to learn."""
+    """The folds' models, and the constants that stand in for cells with nothing to learn.
+
+    ``credence`` multiplies the models' shortfall.
+    """
 
     models: list[Any]
     scaling: Scaling
     learned: Array
     constants: Array
+    credence: float = 1.0
 
     def predict(self, features: Features, rows: Array, fold: int | None = None) -> Array:
         """Predict from one fold's model or the mean of all, with an axis for the cells."""
@@ -76,7 +80,7 @@ class CellModels:
                 mean, rest = self.models[task[1]].evaluate(features.compact[task[0]])
                 place = np.ix_(task[0], self.learned)
                 values[place] = self.scaling.backward(mean)
-                shortfall[place] = rest * self.scaling.scale
+                shortfall[place] = rest * (self.scaling.scale * self.credence)
 
             width = features.compact.shape[1]
             blocks = [(r[b], k) for r, k in tasks for b in row_blocks(len(r), width, BLOCK)]

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skps.inputs import Array
+from skps.inference import cluster_sums
+from skps.inputs import Array, Study
 
 # About the squared z at which a coefficient of each kind escapes shrinkage, or is admitted.
 LINE_THRESHOLD, CURVE_THRESHOLD = 8, 20
@@ -27,9 +28,27 @@ class Unfound(NamedTuple):
 def unfound_in(*, binary: bool) -> Unfound:
     """Return the multiples, chosen for coverage against length in the bias benchmark's designs."""
     # The trees of a probability stop sooner, so more lies beyond them.
-    return Unfound(2.2, 1.3, 1.5 if binary else 0.75)
+    return Unfound(1.0, 1.6, 1.8 if binary else 0.9)
 
 
 def faint(coef: Array, z2: Array, threshold: float) -> Array:
     """Keep the coefficients whose squared z is below a threshold, and fade the others out."""
     return coef * (threshold / np.maximum(z2, threshold)) ** 2
+
+
+def credence(study: Study, predictions: Array, cells: Array | None) -> float:
+    """Return the share of the shortfall to believe: none, where there is no sign of confounding.
+
+    It is √(1 − 1/z²), where z tests whether the predicted outcomes differ between the rows' cells
+    or, without cells, go with the treatment. In a trial the guess would only add noise.
+    """
+    rows = slice(None, None, max(len(study) // 100_000, 1))
+    weights, groups = study.weights[rows], study.treatment[rows, None]
+    if cells is not None:
+        groups = cells[rows, None] == np.unique(cells[rows])
+    outcome = np.nanmean(predictions[rows].reshape(len(weights), -1), axis=1, keepdims=True)
+    outcome, groups = (values - weights @ values / weights.sum() for values in (outcome, groups))
+    cluster = None if study.cluster is None else study.cluster[rows]
+    totals = cluster_sums(weights[:, None] * outcome * groups, cluster)
+    z2 = np.mean(totals.sum(axis=0) ** 2 / np.maximum((totals**2).sum(axis=0), 1e-300))
+    return float(np.sqrt(1 - 1 / max(z2, 1)))

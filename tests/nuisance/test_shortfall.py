@@ -78,3 +78,14 @@ def test_bias_passes_through_arithmetic_as_a_small_change_does():
 
     moved, plain = (formula(Linearized(v, np.zeros((1, 2)))).value for v in (value + bias, value))
     assert_allclose(formula(Linearized(value, np.zeros((1, 2)), bias)).bias, moved - plain, 1e-5)
+
+
+def test_a_trial_seldom_pays_for_it():
+    biases = []
+    for seed in range(20):
+        data = crowded(seed)
+        y, arm = data.y - data.treatment, np.random.default_rng(seed).permutation(200) % 2
+        model = skps.DoublyRobustACE(random_state=seed).fit(data.X, y + arm, treatment=arm)
+        biases.append(model.bias_.item() / model.summary()["std_error"].item())
+    assert np.median(np.abs(biases)) == 0
+    assert np.mean(np.square(biases)) < 0.15

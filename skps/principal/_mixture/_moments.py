@@ -50,13 +50,17 @@ class Arms:
         """Estimate E[V(0)] + E[V(1)], where V is a function of the arm, the level and y."""
         study = self.study
         member = study.treatment[:, None] == np.arange(2)
+        shortfall: Array | float = 0.0
         if self.flexible:
             fitter = CrossFitter(study, _FOLDS, self.seed)
-            fitted = fitter.regress("the cells' model", "boosting", values, ("treatment",)).values
+            fit = fitter.regress("the cells' model", "boosting", values, ("treatment",))
+            fitted, shortfall = fit.values, fit.shortfall
         else:
             X = study.design[:, 1:]
             fitted = np.transpose([_left_out_fit(X, values, study.weights * m) for m in member.T])
-        means = doubly_robust_means(values, member, self.propensity, fitted, study.weights)
+        means = doubly_robust_means(
+            values, member, self.propensity, fitted, study.weights, shortfall=shortfall
+        )
         return means[0] + means[1]
 
 
