@@ -158,7 +158,7 @@ def main():
             rows = repeat(partial(run_others, 2000), args.runs, args.jobs)
         else:
             runs = args.runs // 4 if DESIGNS[name][1] > 2000 else args.runs
-            rows = repeat(partial(run, name, runs // 2), runs, args.jobs)
+            rows = repeat(partial(run, name, runs // 4), runs, args.jobs)
         squares = ((rows["estimate"] - rows["truth"]) ** 2).groupby(rows["method"]).mean()
         table = coverage(rows, "method").assign(rmse=(squares**0.5).round(3))
         print(f"\n{name}\n{table.to_string()}", flush=True)

@@ -137,6 +137,19 @@ def latent_given_covariates(seed, n_features, curved=False):
     return rows_of(model, [0.5, 1])
 
 
+def latent_spread(seed):
+    """In a trial, the compliers' effect and response both follow the sum of eight covariates."""
+    rng, n = np.random.default_rng(seed), 2000
+    X, assigned = rng.normal(size=(n, 8)), rng.integers(2, size=n)
+    x, stratum = X.sum(axis=1) / 8**0.5, rng.choice(3, n, p=[0.25, 0.5, 0.25])
+    received = np.choose(stratum, [0, assigned, 1])
+    mean = np.where(stratum == 1, received * (1 + 0.8 * x), X[:, 0] - X[:, 1] - 0.8 * x * received)
+    odds = np.where(stratum == 1, 0.7 + received * x, 1 - x)
+    y = np.where(rng.random(n) < expit(odds), mean + rng.normal(size=n), np.nan)
+    model = skps.MissingOutcomeComplierEffect("latent_ignorable", random_state=seed)
+    return rows_of(model.fit(X, y, treatment=assigned, intermediate=received), [0.5, 1])
+
+
 def confounded(seed):
     """Assignment and the outcome both follow a square, which the logistic models lack."""
     rng = np.random.default_rng(seed)
@@ -198,6 +211,7 @@ DESIGNS = {
         "3 covariates": partial(latent_given_covariates, n_features=3),
         "15 covariates": partial(latent_given_covariates, n_features=15),
         "curved": partial(latent_given_covariates, n_features=3, curved=True),
+        "spread": latent_spread,
     },
     "confounded": {"a square": confounded},
     "silent": {"latent_ignorable": silent_compliers},

@@ -50,6 +50,8 @@ class Arms:
         """Estimate E[V(0)] + E[V(1)], where V is a function of the arm, the level and y."""
         study = self.study
         member = study.treatment[:, None] == np.arange(2)
+        # V has opposite signs in the arms of a contrast; turned round, they can share a model.
+        values = values * (2 * study.treatment - 1)
         shortfall: Array | float = 0.0
         if self.flexible:
             fitter = CrossFitter(study, _FOLDS, self.seed)
@@ -61,7 +63,7 @@ class Arms:
         means = doubly_robust_means(
             values, member, self.propensity, fitted, study.weights, shortfall=shortfall
         )
-        return means[0] + means[1]
+        return means[1] - means[0]
 
 
 def _left_out_fit(X: Array, values: Array, weights: Array) -> Array:
@@ -81,7 +83,7 @@ def _left_out_fit(X: Array, values: Array, weights: Array) -> Array:
 
 
 def _looks_confounded(study: Study) -> bool:
-    """Test the treatment against the covariates, their squares and products, at about 0.1%."""
+    """Test the treatment against the covariates, their squares and products, at about 2%."""
     if not study.X.shape[1]:
         return False
     share = study.weights / study.weights.sum()
@@ -101,7 +103,7 @@ def _looks_confounded(study: Study) -> bool:
     total = partial(sum_blocks, terms, residual, share, study.cluster)
     mean, score = total(first_moments)["moments"]
     solution, _, rank, _ = np.linalg.lstsq(total(second_moments)["outer"], score, rcond=1e-10)
-    return bool(chdtrc(max(rank, 1), score @ solution) < 1e-3) or _follows_a_product(study)
+    return bool(chdtrc(max(rank, 1), score @ solution) < 0.02) or _follows_a_product(study)
 
 
 def _follows_a_product(study: Study) -> bool:
