@@ -184,6 +184,7 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
         """Estimate the moments of ``LatentMeans``."""
         study, arms = fitter.study, self._assignment(fitter)
         received, response, outcome = self._models(fitter)
+        del fitter.features  # They hold copies of X.
         low, high = np.nanmin(study.y), np.nanmax(study.y)
         y, outcome = (np.nan_to_num((v - low) / (high - low)) for v in (study.y, outcome))
         share = _effect(study, arms, study.intermediate, received[..., 1])

@@ -1,7 +1,7 @@
 """Models of the observed cells (arm by level of the intermediate), and their robust scores."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -140,12 +140,13 @@ class CellEstimator(NuisanceScore):
         by = ("treatment",)[pool_arms:] + ("intermediate",)[: len(study.intermediate)]
         for fitter in self._fitters(study):
             arm, level = self._assignment(fitter)
-            mean = fitter.regress("outcome_model", self.outcome_model, "y", _within(study) + by)
+            fitter.regress("outcome_model", self.outcome_model, "y", _within(study) + by)
             means, shortfall = (
-                _own(study, values).reshape(len(study), -1, level.shape[2])
-                for values in (mean.values, mean.shortfall)
+                values.reshape(len(study), -1, level.shape[2])
+                for values in _take_own(fitter, "outcome_model")
             )
             self._nuisances = fitter.fitted
+            del fitter.features  # They hold copies of X.
             means = np.nan_to_num(means, nan=study.y.mean())
             yield CellLaw(arm, level, np.broadcast_to(means, level.shape), shortfall)
 
@@ -153,16 +154,16 @@ class CellEstimator(NuisanceScore):
         """Fit the chances of each arm, and of each level of the intermediate in each arm."""
         study = fitter.study
         if study.propensity is None and (within := _within(study)):
-            fitted = fitter.classify("treatment_model", self.treatment_model, "treatment", within)
-            check_predictability(study, chances := _own(study, fitted.values))
+            fitter.classify("treatment_model", self.treatment_model, "treatment", within)
+            check_predictability(study, chances := _take_own(fitter, "treatment_model")[0])
             arm = Propensity.clip(study, chances, self.clip).values
         else:
             arm = fitter.propensity(self.treatment_model, self.clip).values
         if not len(study.intermediate):
             return arm, np.ones((len(study), 2, 1))
         by = (*_within(study), "treatment")
-        level = fitter.classify("intermediate_model", self.intermediate_model, "intermediate", by)
-        return arm, _own(study, level.values)
+        fitter.classify("intermediate_model", self.intermediate_model, "intermediate", by)
+        return arm, _take_own(fitter, "intermediate_model")[0]
 
     def _score(self, study: Study) -> float:
         return super()._score(study) if self._tables is None else -self._tables.loss(study)
@@ -177,9 +178,16 @@ def _within(study: Study) -> tuple[str, ...]:
     return ("auxiliary",) if len(study.auxiliary) else ()
 
 
-def _own(study: Study, values: Array) -> Array:
-    """Keep the predictions for each row's own level of the auxiliary variable."""
-    return values[np.arange(len(study)), study.auxiliary] if len(study.auxiliary) else values
+def _take_own(fitter: CrossFitter, name: str) -> tuple[Array, Array]:
+    """Return a model's predictions and shortfall at each row's own level of the auxiliary variable.
+
+    The fitter is left with the model alone, since the predictions at all levels can outweigh X.
+    """
+    study, fit = fitter.study, fitter.fitted[name]
+    no_rows = fit.values[:0].copy()
+    fitter.fitted[name] = replace(fit, values=no_rows, shortfall=no_rows)
+    own: Any = (np.arange(len(study)), study.auxiliary) if len(study.auxiliary) else slice(None)
+    return fit.values[own], fit.shortfall[own]
 
 
 def tally(study: Study, weights: Array | None = None) -> Array:
