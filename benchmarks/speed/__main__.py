@@ -19,7 +19,7 @@ SIZES = ("small", "usual", "large")
 
 def cases():
     for module in pkgutil.iter_modules(benchmarks.speed.__path__):
-        if module.name not in ("__main__", "scaling", "out_of_core"):
+        if module.name not in ("__main__", "memory", "scaling", "out_of_core"):
             found = importlib.import_module(f"benchmarks.speed.{module.name}")
             yield from ((module.name, case) for case in getattr(found, "CASES", ()))
 
