@@ -11,7 +11,8 @@ from ._glm import (
     newton,
     weighted_gram,
 )
-from ._learners import BoostingLearner, ForestLearner, LinearLearner
+from ._learners import BoostingLearner, ForestLearner
+from ._linear import LinearLearner
 from ._logit import LogitError
 from ._nuisance import Fitted, Nuisance
 from ._overlap import Propensity, check_predictability, clip_floors, rarity, warn_of_overlap

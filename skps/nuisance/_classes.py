@@ -9,7 +9,7 @@ from skps.inputs import Array
 
 from ._external import fit_estimator, probabilities
 from ._glm import class_probabilities, fit_multinomial
-from ._learners import LinearLearner, check_rows, warn_unless_converged
+from ._linear import LinearLearner, check_rows, warn_unless_converged
 from ._problem import Features, Problem
 
 

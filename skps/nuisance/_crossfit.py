@@ -21,13 +21,15 @@ from skps.inputs import (
 
 from ._classes import OneAgainstRest, fit_classes
 from ._external import fit_external
-from ._learners import LEARNERS, Learner, LinearLearner
+from ._learners import BoostingLearner, ForestLearner, Learner
+from ._linear import LinearLearner
 from ._nuisance import CellModels, Nuisance, cells_of
 from ._overlap import Propensity, check_predictability
 from ._problem import Features, Problem
 from ._scaling import Scaling
 from ._shortfall import credence, unfound_in
 
+LEARNERS = {"linear": LinearLearner, "forest": ForestLearner, "boosting": BoostingLearner}
 _UNSCALED = Scaling(0.0, 1.0, False)
 
 
