@@ -12,6 +12,7 @@ import numpy as np
 from skps.inputs import Array, SmallSampleWarning, row_blocks, thread_map, warn
 
 from ._ensemble import BLOCK, Ensemble, Part, sum_parts, tempered
+from ._leftover import fit_leftover
 from ._problem import Problem
 from ._start import Start, fit_starts
 
@@ -100,6 +101,13 @@ class Growth:
             for model in self.models:
                 model.reach = reach
 
+    def note_leftover(self) -> None:
+        """Add to the shortfall what the held-out residuals still show."""
+        if self.problem.unfound.leftover and self.problem.features.active.any():
+            parts = fit_leftover(self.problem, self.judges, self.eta[self._held_out])
+            for model, part in zip(self.models, parts, strict=True):
+                model.parts.append(part)
+
     def _calibrate(self) -> None:
         """Shrink the regression toward the cell means where it overfits, as with few clusters."""
         departure = self.eta[self._held_out] - self._centers
@@ -111,12 +119,12 @@ class Growth:
                 eta += (1 - scale) * model.intercepts[self.problem.cells]
 
     def add(self, parts: Parts, *, last: bool) -> None:
-        """Append each fold's parts. After the last ones, only what tempering reads is updated."""
+        """Append each fold's parts. After the last ones, only the judges are updated, if read."""
         for model, own in zip(self.models, parts, strict=True):
             model.parts += own
         if not last:
             self._advance(parts)
-        elif self.problem.binary:
+        elif self.problem.binary or self.problem.unfound.leftover:
             self.eta[self._held_out] += self._at_judges(parts)
 
 

@@ -102,6 +102,7 @@ class TreeLearner(Learner):
             return [Average(self._fit_folds(replace(problem, folds=folds)))]
         growth = self._grow(problem)
         growth.temper()
+        growth.note_leftover()
         return list(growth.models)
 
 

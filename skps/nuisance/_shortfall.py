@@ -3,7 +3,8 @@
 A doubly robust estimate is biased by what its regression misses and its weights leave unbalanced.
 That is unknown, so what the model barely found stands in for what it barely missed, as the species
 seen once stand in for the unseen ones (Good, 1953): the coefficients that are near their threshold,
-and the trees, which come after everything that is clear.
+and the trees, which come after everything that is clear. To these is added what is left over in
+the held-out residuals.
 """
 
 from typing import NamedTuple
@@ -18,17 +19,18 @@ LINE_THRESHOLD, CURVE_THRESHOLD = 8, 20
 
 
 class Unfound(NamedTuple):
-    """The shortfall as multiples of the faint lines, the faint curves and the trees."""
+    """The shortfall as multiples of the faint lines, the faint curves, the trees and the rest."""
 
     lines: float = 0.0
     curves: float = 0.0
     trees: float = 0.0
+    leftover: float = 0.0
 
 
 def unfound_in(*, binary: bool) -> Unfound:
     """Return the multiples, chosen for coverage against length in the bias benchmark's designs."""
     # The trees of a probability stop sooner, so more lies beyond them.
-    return Unfound(1.0, 1.6, 1.8 if binary else 0.9)
+    return Unfound(1.0, 1.6, 1.8 if binary else 0.9, 3.0)
 
 
 def faint(coef: Array, z2: Array, threshold: float) -> Array:
@@ -43,12 +45,15 @@ def credence(study: Study, predictions: Array, cells: Array | None) -> float:
     or, without cells, go with the treatment. In a trial the guess would only add noise.
     """
     rows = slice(None, None, max(len(study) // 100_000, 1))
-    weights, groups = study.weights[rows], study.treatment[rows, None]
+    weights, groups = study.weights[rows], [study.treatment[rows]]
     if cells is not None:
-        groups = cells[rows, None] == np.unique(cells[rows])
-    outcome = np.nanmean(predictions[rows].reshape(len(weights), -1), axis=1, keepdims=True)
-    outcome, groups = (values - weights @ values / weights.sum() for values in (outcome, groups))
+        groups = [cells[rows] == cell for cell in np.unique(cells[rows])]
+    outcome = np.nanmean(predictions[rows].reshape(len(weights), -1), axis=1)
+    scores = weights * (outcome - np.average(outcome, weights=weights))
     cluster = None if study.cluster is None else study.cluster[rows]
-    totals = cluster_sums(weights[:, None] * outcome * groups, cluster)
-    z2 = np.mean(totals.sum(axis=0) ** 2 / np.maximum((totals**2).sum(axis=0), 1e-300))
-    return float(np.sqrt(1 - 1 / max(z2, 1)))
+    z2 = []
+    for group in groups:
+        departure = group - np.average(group, weights=weights)
+        totals = cluster_sums((scores * departure)[:, None], cluster)
+        z2.append(totals.sum() ** 2 / max((totals**2).sum(), 1e-300))
+    return float(np.sqrt(1 - 1 / max(np.mean(z2), 1)))

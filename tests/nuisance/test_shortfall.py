@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 from sklearn.model_selection import KFold
 
 import skps
@@ -89,3 +90,18 @@ def test_a_trial_seldom_pays_for_it():
         biases.append(model.bias_.item() / model.summary()["std_error"].item())
     assert np.median(np.abs(biases)) == 0
     assert np.mean(np.square(biases)) < 0.15
+
+
+def test_confounding_too_thinly_spread_for_any_term_is_still_allowed_for():
+    # A count of conditions and a ratio confound. Without the leftover quadratic, two in three cover.
+    rows = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        labs, flags = rng.lognormal(0, 0.6, (8000, 4)), rng.random((8000, 6)) < 0.25
+        frail = 1.0 * (flags.sum(axis=1) >= 3) + (labs[:, 0] > 2 * labs[:, 1])
+        treatment, y = rng.random((2, 8000)) < expit(frail - 0.8)
+        model = skps.DoublyRobustACE(random_state=seed)
+        rows.append(model.fit(np.hstack([labs, flags]), y, treatment=treatment).summary().iloc[0])
+    _, _, lower, upper = np.array(rows)[:, :4].T
+    assert ((lower < 0) & (upper > 0)).sum() >= 11
+    assert np.median(upper - lower) < 0.1
