@@ -80,6 +80,11 @@ def least_squares(what, sample, outcome_mean, treatment_mean, models):
     return rows
 
 
+def fit_default(sample, seed):
+    model = skps.RLearner(random_state=seed, **sample.options)
+    return model.fit(sample.X, sample.y, treatment=sample.treatment, **sample.roles)
+
+
 def default_means(sample, seed):
     study = read_study(sample.X, sample.y, {"treatment": sample.treatment}, NEEDS)
     return conditional_means(study, skps.RLearner().get_params(), draw_seed(seed))[:2]
@@ -88,7 +93,7 @@ def default_means(sample, seed):
 def in_quarters(sample, seed):
     """Add the selections among each quarter of the covariates, since a null fit selects little."""
     means = default_means(sample, seed)
-    rows = every_interval(fit_given(sample, *means, random_state=seed), sample)
+    rows = every_interval(fit_default(sample, seed), sample)
     for start in range(4):
         model = fit_given(sample, *means, modifiers=sample.X.columns[start::4], random_state=seed)
         rows += slopes("modifiers, in quarters", model, sample)
@@ -96,9 +101,8 @@ def in_quarters(sample, seed):
 
 
 def compare(sample, seed):
-    """Run every method on the nuisances of a default fit, which are fitted once."""
-    means = default_means(sample, seed)
-    model = fit_given(sample, *means, random_state=seed)
+    """Run every method on the nuisances of a default fit."""
+    model, means = fit_default(sample, seed), default_means(sample, seed)
     rows = every_interval(model, sample) + slopes("naive", model, sample, "naive_")
     for what, settings in VARIANTS.items():
         rows += slopes(what, fit_given(sample, *means, random_state=seed, **settings), sample)
@@ -119,9 +123,7 @@ def run(name, seed):
         return compare(sample, seed)
     if name == "no-modifiers":
         return in_quarters(sample, seed)
-    model = skps.RLearner(random_state=seed, **sample.options)
-    model.fit(sample.X, sample.y, treatment=sample.treatment, **sample.roles)
-    return every_interval(model, sample)
+    return every_interval(fit_default(sample, seed), sample)
 
 
 def search(seed):

@@ -93,7 +93,7 @@ def test_a_trial_seldom_pays_for_it():
 
 
 def test_confounding_too_thinly_spread_for_any_term_is_still_allowed_for():
-    # A count of conditions and a ratio confound. Without the leftover quadratic, two in three cover.
+    # A count of conditions and a ratio confound. Without the quadratic, two in three cover.
     rows = []
     for seed in range(12):
         rng = np.random.default_rng(seed)
