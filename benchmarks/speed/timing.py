@@ -1,15 +1,14 @@
-"""Time and peak memory of one call, alone in a forked process (so on Linux or macOS)."""
+"""Time and peak memory of one call, alone in a forked process. It needs Linux."""
 
+import ctypes
 import multiprocessing
 import resource
-import sys
 import time
 import warnings
 
 
 def _peak_megabytes():
-    unit = 1e-6 if sys.platform == "darwin" else 1.024e-3
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1.024e-3
 
 
 def _measure(function, data, pipe):
@@ -26,6 +25,8 @@ def _measure(function, data, pipe):
 
 def measure(function, data):
     """Return the best time in seconds, and the megabytes that the first call added at its peak."""
+    # Otherwise the call would reuse, unseen, the memory that earlier jobs have freed.
+    ctypes.CDLL("libc.so.6").malloc_trim(0)
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
     process = context.Process(target=_measure, args=(function, data, theirs))
