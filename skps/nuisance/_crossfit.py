@@ -98,7 +98,9 @@ class CrossFitter:
                 internal = _UNSCALED
             problem = replace(problem, target=internal.forward(values), binary=scaling.binary)
             # Known probabilities balance all that the model misses, unless rows drop out otherwise.
-            if self.study.propensity is None or set(by) - {"treatment"} or np.isnan(values).any():
+            unbalanced = set(by) - {"treatment"} or np.isnan(values).any()
+            # Moments within the levels of an auxiliary variable make no use of a shortfall.
+            if (self.study.propensity is None or unbalanced) and "auxiliary" not in by:
                 problem = replace(problem, unfound=unfound_in(binary=scaling.binary))
             models = _fit_folds(learner, problem)
         cell_models = CellModels(models, internal, learned, constants)

@@ -74,13 +74,15 @@ class CellModels:
         tasks = [(np.flatnonzero(folds == k), k) for k in range(len(self.models))]
         tasks = [task for task in tasks if len(task[0])]
         if tasks and isinstance(self.models[0], Ensemble):
-            shortfall = shortfall.copy()
+            if guessed := any(part.unfound for model in self.models for part in model.parts):
+                shortfall = shortfall.copy()
 
             def fill(task: tuple[Array, int]) -> None:
                 mean, rest = self.models[task[1]].evaluate(features.compact[task[0]])
                 place = np.ix_(task[0], self.learned)
                 values[place] = self.scaling.backward(mean)
-                shortfall[place] = rest * (self.scaling.scale * self.credence)
+                if guessed:
+                    shortfall[place] = rest * (self.scaling.scale * self.credence)
 
             width = features.compact.shape[1]
             blocks = [(r[b], k) for r, k in tasks for b in row_blocks(len(r), width, BLOCK)]
