@@ -2,8 +2,7 @@
 
 Confounding can be spread so thinly, as by a count of conditions or a ratio of measurements, that no
 term passes its test and no tree pays its way. An unselected quadratic in the columns that matter is
-too noisy to predict with, but its noise averages out of an effect. It gives the second-order
-estimate of the bias in Liu, Mukherjee and Robins (2020).
+too noisy to predict with, but its noise averages out of an effect.
 """
 
 from dataclasses import dataclass

@@ -2,9 +2,9 @@
 
 A doubly robust estimate is biased by what its regression misses and its weights leave unbalanced.
 That is unknown, so what the model barely found stands in for what it barely missed, as the species
-seen once stand in for the unseen ones (Good, 1953): the coefficients that are near their threshold,
-and the trees, which come after everything that is clear. To these is added what is left over in
-the held-out residuals.
+seen once stand in for the unseen ones: the coefficients that are near their threshold, and the
+trees, which come after everything that is clear. To these is added what is left over in the
+held-out residuals.
 """
 
 from typing import NamedTuple
