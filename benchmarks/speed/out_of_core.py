@@ -3,11 +3,12 @@
 Run as ``python -m benchmarks.speed.out_of_core [rows]``. It writes 3.5 GB of temporary files.
 """
 
+import argparse
 import resource
-import sys
 import tempfile
 import time
 
+import dask
 import dask.dataframe as dd
 from distributed import Client, LocalCluster
 
@@ -35,7 +36,7 @@ def peak_megabytes():
     return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1.024e-3)
 
 
-def main(n_rows=20_000_000):
+def main(n_rows):
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with tempfile.TemporaryDirectory() as folder:
         weighted = write(folder, n_rows)
@@ -57,4 +58,12 @@ def main(n_rows=20_000_000):
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=int, nargs="?", default=20_000_000)
+    parser.add_argument("--reuse-memory", action="store_true", help="workers keep freed blocks")
+    args = parser.parse_args()
+    if args.reuse_memory:
+        key = "distributed.nanny.pre-spawn-environ"
+        sizes = {"MALLOC_TRIM_THRESHOLD_": 100_000_000, "MALLOC_MMAP_THRESHOLD_": 30_000_000}
+        dask.config.set({key: dask.config.get(key) | sizes})
+    main(args.rows)
