@@ -145,7 +145,9 @@ class MissingOutcomeComplierEffect(StatedAssumption, EffectEstimator):
     def _models(self, fitter: CrossFitter) -> tuple[Array, Array, Array]:
         """Return P(D), P(response) and the respondents' mean, each by row, Z and D."""
         model = self.intermediate_model
-        uptake = fitter.regress("intermediate_model", model, "intermediate", ("treatment",)).values
+        uptake = fitter.regress(
+            "intermediate_model", model, "intermediate", ("treatment",), shortfall=False
+        ).values
         return np.stack([1 - uptake, uptake], axis=-1), *self._respondents(fitter, _CELLS)
 
     def _at_random(self, fitter: CrossFitter) -> Linearized:

@@ -70,7 +70,9 @@ class ResponseModels(NuisanceScore):
 
     def _respondents(self, fitter: CrossFitter, by: tuple[str, ...]) -> tuple[Array, Array]:
         """Return P(response | cell, X) and E[Y | response, cell, X]; 0 in an empty cell."""
-        response = fitter.regress("response_model", self.response_model, "observed", by).values
+        response = fitter.regress(
+            "response_model", self.response_model, "observed", by, shortfall=False
+        ).values
         outcome = fitter.regress("outcome_model", self.outcome_model, "y", by).values
         return np.nan_to_num(response), np.nan_to_num(outcome)
 

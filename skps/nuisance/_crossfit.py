@@ -73,13 +73,20 @@ class CrossFitter:
         self.fitted: dict[str, Nuisance] = {}
 
     def regress(
-        self, name: str, model: Any, target: str | Array = "y", by: tuple[str, ...] = ()
+        self,
+        name: str,
+        model: Any,
+        target: str | Array = "y",
+        by: tuple[str, ...] = (),
+        *,
+        shortfall: bool = True,
     ) -> Nuisance:
         """Estimate E[target | X] within each combination of the roles in ``by``.
 
         ``name`` is the parameter that ``model`` came from. ``target`` is ``"y"``, ``"treatment"``,
         ``"intermediate"``, ``"observed"`` or an array. Rows where it is NaN are predicted but not
-        learned from, and a cell in which it is constant gets that constant.
+        learned from, and a cell in which it is constant gets that constant. A caller that makes
+        no allowance for bias saves the work of guessing it with ``shortfall=False``.
         """
         learner = self._learner(name, model)
         values = np.asarray(
@@ -99,8 +106,7 @@ class CrossFitter:
             problem = replace(problem, target=internal.forward(values), binary=scaling.binary)
             # Known probabilities balance all that the model misses, unless rows drop out otherwise.
             unbalanced = set(by) - {"treatment"} or np.isnan(values).any()
-            # Moments within the levels of an auxiliary variable make no use of a shortfall.
-            if (self.study.propensity is None or unbalanced) and "auxiliary" not in by:
+            if shortfall and (self.study.propensity is None or unbalanced):
                 problem = replace(problem, unfound=unfound_in(binary=scaling.binary))
             models = _fit_folds(learner, problem)
         cell_models = CellModels(models, internal, learned, constants)

@@ -14,6 +14,7 @@ from scipy.special import expit
 from skps.inputs import Array, row_blocks
 
 from ._ensemble import BLOCK, Part
+from ._glm import weighted_gram
 from ._problem import Problem
 
 _MOST_COLUMNS = 16
@@ -55,19 +56,19 @@ def fit_leftover(problem: Problem, rows: Array, eta: Array) -> list[Part]:
     mean = expit(eta) if problem.binary else eta
     weights, folds = problem.weights[rows], problem.folds[rows]
     score = weights * (problem.target[rows] - mean)
-    root = np.sqrt(weights * mean * (1 - mean) + 1e-12 if problem.binary else weights + 1e-12)
+    curvature = (weights * mean * (1 - mean) if problem.binary else weights) + 1e-12
     grams = np.zeros((problem.n_folds, len(left), len(left)))
     totals = np.zeros(grams.shape[:2])
     for fold in range(problem.n_folds):
         own = np.flatnonzero(folds == fold)
         for some in (own[block] for block in row_blocks(len(own), len(left), BLOCK)):
             values = _squashed(problem.features.compact[rows[some]], columns).T.astype(float)
-            terms = values[left] * (values * root[some])[right]
-            grams[fold] += terms @ terms.T
-            totals[fold] += terms @ (score[some] / root[some])
+            terms = values[left] * values[right]
+            grams[fold] += weighted_gram(terms.T, curvature[None, some])[0]
+            totals[fold] += terms @ score[some]
     grams, totals = grams.sum(axis=0) - grams, totals.sum(axis=0) - totals
     # About one row's worth of ridge, since dummies repeat their squares and some never meet.
-    grams += np.eye(len(left)) * 0.1 * np.mean(root**2)
+    grams += np.eye(len(left)) * 0.1 * curvature.mean()
     forms = np.zeros((problem.n_folds, len(columns), len(columns)))
     forms[:, left, right] = np.linalg.solve(grams, totals[..., None])[..., 0]
     units = len(rows) if problem.cluster is None else len(np.unique(problem.cluster[rows]))

@@ -137,10 +137,13 @@ class CellEstimator(NuisanceScore):
             self._tables = _Tables.learn(study, pool_arms)
             yield self._tables.law(study)
             return
+        within = _within(study)
         by = ("treatment",)[pool_arms:] + ("intermediate",)[: len(study.intermediate)]
         for fitter in self._fitters(study):
             arm, level = self._assignment(fitter)
-            fitter.regress("outcome_model", self.outcome_model, "y", _within(study) + by)
+            fitter.regress(
+                "outcome_model", self.outcome_model, "y", within + by, shortfall=not within
+            )
             means, shortfall = (
                 values.reshape(len(study), -1, level.shape[2])
                 for values in _take_own(fitter, "outcome_model")

@@ -221,7 +221,7 @@ class SurvivorBounds(NuisanceScore, BoundsEstimator):
                 if groups.max() < most and large_enough(groups.to_numpy()):
                     return groups.to_numpy()
             fitter = self._fitter(study, 5 if isinstance(self.cv, str) else self.cv)
-            predicted = fitter.regress("outcome_model", self.outcome_model).values
+            predicted = fitter.regress("outcome_model", self.outcome_model, shortfall=False).values
             self._nuisances |= fitter.fitted
             for count in range(most, 1, -1):
                 edges = np.quantile(predicted[alive], np.arange(1, count) / count)

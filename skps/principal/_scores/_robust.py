@@ -180,7 +180,9 @@ class TriplyRobustPrincipalEffect(PrincipalScoreEstimator):
         fitter = CrossFitter(study, cv, seed, n_jobs=self.n_jobs, verbose=self.verbose)
         inverse = own_inverse(study, fitter.propensity(self.treatment_model, self.clip).values)
         by = ("treatment", "intermediate")
-        scores = fitter.regress("intermediate_model", self.intermediate_model, by[1], by[:1])
+        scores = fitter.regress(
+            "intermediate_model", self.intermediate_model, by[1], by[:1], shortfall=False
+        )
         outcomes = fitter.regress("outcome_model", self.outcome_model, "y", by)
         self._nuisances = fitter.fitted
         self._score_models.append(scores)

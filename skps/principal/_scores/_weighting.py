@@ -190,7 +190,9 @@ class PrincipalScoreWeighting(PrincipalScoreEstimator):
 
     def _fit_scores(self) -> tuple[Nuisance, Array | None]:
         fitter, model = self._fitter("intermediate_model"), self.intermediate_model
-        scores = fitter.regress("intermediate_model", model, "intermediate", ("treatment",))
+        scores = fitter.regress(
+            "intermediate_model", model, "intermediate", ("treatment",), shortfall=False
+        )
         return scores, fitter.folds
 
     def _refit(
